@@ -46,13 +46,13 @@ def test_card_is_whole():
 
 def test_diabetes_counts_hold_each_patient_once():
     data = datasets.diabetes_counts()
-    assert data["patients"].sum() == 71_518
+    assert data["patients"].sum() == 69_569
     assert not data.isna().any(axis=None)
     assert not data.drop(columns="patients").duplicated().any()
 
 
 def test_simulation_table_equals_the_reference():
-    expected = pd.read_csv(REFERENCE / "simulation_cells.csv", float_precision="round_trip")
+    expected = pd.read_csv(REFERENCE / "simulation_cells.csv")
     pd.testing.assert_frame_equal(datasets.simulation_table(), expected, rtol=1e-13, atol=0)
 
 

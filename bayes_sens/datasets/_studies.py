@@ -74,7 +74,7 @@ def card() -> pd.DataFrame:
 
 
 def diabetes_counts() -> pd.DataFrame:
-    """Patients with diabetes in 130 US hospitals, counted at their first encounter.
+    """69,569 patients with diabetes in 130 US hospitals, counted at their first encounter.
 
     Returns
     -------
@@ -92,12 +92,7 @@ def diabetes_counts() -> pd.DataFrame:
 
 def _load(name: str, *, codes_with_gaps: Sequence[str] = ()) -> pd.DataFrame:
     with (resources.files(__package__) / "data" / f"{name}.csv.gz").open("rb") as file:
-        return pd.read_csv(
-            file,
-            compression="gzip",
-            dtype=dict.fromkeys(codes_with_gaps, "Int64"),
-            float_precision="round_trip",
-        )
+        return pd.read_csv(file, compression="gzip", dtype=dict.fromkeys(codes_with_gaps, "Int64"))
 
 
 def _with_employment(data: pd.DataFrame) -> pd.DataFrame:
