@@ -1,0 +1,72 @@
+"""Rounding and reprs. Results keep full precision; only what is shown is rounded."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+
+import pandas as pd
+
+MAX_ROWS_SHOWN = 20
+
+
+def format_number(value: float, error: float = 0.0) -> str:
+    """Show three significant digits, or fewer where `error` says that the rest is noise."""
+    if not math.isfinite(value) or value == 0:
+        return f"{value + 0.0:g}"
+    magnitude = math.floor(math.log10(abs(value)))
+    digits = 3
+    if 0 < error < math.inf:
+        digits = min(max(magnitude - math.floor(math.log10(error)) + 1, 1), 4)
+    if not -4 <= magnitude < 9:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(digits - 1 - magnitude, 0)}f}"
+
+
+def format_probability(log_p: float) -> str:
+    """Show a probability from its logarithm, so that 3e-412 does not print as 0."""
+    if not math.isfinite(log_p):
+        return "0" if log_p < 0 else "unknown"
+    if log_p > math.log(0.995):
+        return "1" if log_p >= 0 else "> 0.99"
+    if log_p > math.log(1e-3):
+        return f"{math.exp(log_p):#.2g}"
+    exponent, rest = divmod(log_p / math.log(10), 1)
+    lead = round(10**rest)
+    return f"1e{exponent + 1:.0f}" if lead == 10 else f"{lead}e{exponent:.0f}"
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a result says of itself, as plain text."""
+
+    title: str
+    sentences: Sequence[str]
+    table: pd.DataFrame | None = None
+
+    def text(self) -> str:
+        lines = [self.title, *(textwrap.fill(sentence, 100) for sentence in self.sentences)]
+        if self.table is not None:
+            lines.append(self.table.to_string(max_rows=MAX_ROWS_SHOWN, float_format=format_number))
+        return "\n".join(lines)
+
+    def html(self) -> str:
+        parts = [f"<strong>{escape(self.title)}</strong>", *(f"<p>{escape(s)}</p>" for s in self.sentences)]
+        if self.table is not None:
+            parts.append(self.table.to_html(max_rows=MAX_ROWS_SHOWN, float_format=format_number, border=0))
+        # The classes keep a notebook from reading a label such as $x_$ as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+class Displayed:
+    """Gives a result its text and HTML reprs from one `_summary`."""
+
+    def _summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
