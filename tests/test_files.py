@@ -150,6 +150,10 @@ def test_harmless_look_alikes_are_read(read):
     assert read("a,B,b\n1,2,3\n")["b"].tolist() == [3]
 
 
+def test_a_space_in_a_header_matches_an_underscore(read):
+    assert read("Body  Mass,b\n70,2\n", ["body_mass"])["body_mass"].tolist() == [70]
+
+
 def test_an_unknown_column_is_told_the_near_ones(read):
     with pytest.raises(ValueError, match=r"chnage.*change"):
         read("A title\n" + CSV, ["chnage"])

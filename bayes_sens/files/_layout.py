@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
+import numpy as np
 import pandas as pd
 
 from bayes_sens._columns import label, require_columns
@@ -29,8 +30,12 @@ def extract(rows: Iterable[Sequence], names: Sequence[str], *, delimiter: str | 
     body = _filled(chain(top[start + 1 :], rows), first=start + 2)
     if delimiter:
         body = _well_split(body, len(header), delimiter)
-    cells = {number: tuple([row[i] for i in positions]) for number, row in _without_summary(body)}
-    return pd.DataFrame(list(cells.values()), index=list(cells), columns=list(names), dtype=object)
+    numbers, cells = [], []
+    for number, row in _without_summary(body):
+        numbers.append(number)
+        cells += [row[i] for i in positions]
+    grid = np.array(cells, dtype=object).reshape(-1, len(names))
+    return pd.DataFrame(grid, index=numbers, columns=list(names), dtype=object)
 
 
 def holds(rows: Sequence[Sequence], names: Sequence[str]) -> int:
@@ -55,7 +60,7 @@ def locate(header: Sequence, names: Sequence[str]) -> list[int]:
 
 
 def _key(cell: object) -> str:
-    return " ".join(unicodedata.normalize("NFKC", label(cell)).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", label(cell)).casefold().replace("_", " ").split())
 
 
 def _count(row: Sequence, names: Sequence[str]) -> int:
