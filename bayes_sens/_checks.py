@@ -1,6 +1,7 @@
 """Check the options that users pass."""
 
 import math
+import secrets
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
@@ -43,3 +44,14 @@ def names(option: str, value: str | Iterable[str]) -> tuple[str, ...]:
     if repeated := {name for name in given if given.count(name) > 1}:
         raise ValueError(f"{option} repeats {listing(sorted(repeated))}. Name each once.")
     return given
+
+
+def fraction(name: str, value: Any) -> float:
+    if not 0 < finite(name, value) < 1:
+        raise ValueError(f"{name} must be between 0 and 1; got {value!r}.")
+    return float(value)
+
+
+def seed(value: Any) -> int:
+    """Return the user's seed, or a fresh one that the result can record."""
+    return secrets.randbits(32) if value is None else whole("random_seed", value, 0, 2**63 - 1)

@@ -1,0 +1,24 @@
+"""What differs between PyMC 5 with ArviZ 0.23, and PyMC 6 with ArviZ 1."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+
+def arviz() -> Any:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 0.23 announces 1.0 once a day
+        import arviz
+    return arviz
+
+
+def inference_data(groups: Mapping[str, Any], attrs: Mapping[str, Any]) -> Any:
+    """Gather xarray Datasets into an InferenceData for ArviZ 0, or a DataTree for ArviZ 1."""
+    import xarray as xr
+
+    az = arviz()
+    if az.__version__.startswith("0."):
+        idata = az.InferenceData(attrs=dict(attrs))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # about groups of our own naming
+            idata.add_groups(dict(groups))
+        return idata
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=dict(attrs)), **groups})

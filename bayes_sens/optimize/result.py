@@ -1,0 +1,107 @@
+"""The worst case, as users see it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_sens import _wording
+from bayes_sens._checks import listing
+from bayes_sens._display import Displayed, Summary, format_number
+from bayes_sens._problem import Problem
+from bayes_sens._strata import THIN_ARM
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WorstCase(Displayed):
+    """The smallest violation that reverses the decision.
+
+    Attributes
+    ----------
+    divergence
+        Its distance D from what the study assumes; infinite if nothing reverses the decision.
+    gap
+        The duality gap: the true least divergence is within this. NaN if the problem is not convex.
+    point
+        Its flat coordinates, in the order that constraints use. `optimum` has them labelled.
+    """
+
+    divergence: float
+    gap: float
+    method: str
+    point: np.ndarray
+    _problem: Problem
+
+    @property
+    def value(self) -> float:
+        """exp(-D): near 1 if a slight violation is enough, and 0 if none is."""
+        return math.exp(-self.divergence)
+
+    @property
+    def reachable(self) -> bool:
+        return self.divergence < math.inf
+
+    @property
+    def space(self) -> str:
+        return self._problem.name
+
+    @property
+    def delta(self) -> float:
+        return self._problem.decision.delta
+
+    @property
+    def conventions(self) -> Mapping[str, Any]:
+        return dict(self._problem.conventions)
+
+    @property
+    def tau(self) -> float:
+        return float(self._problem.tau(self.point))
+
+    @property
+    def optimum(self) -> pd.DataFrame:
+        """The violation by stratum, in natural units, with the people per arm. NaN if unreachable."""
+        return _wording.point_table(self._problem, self.point)
+
+    @cached_property
+    def tipping_point(self) -> str:
+        return _wording.tipping_point(self._problem, self.point) if self.reachable else ""
+
+    @cached_property
+    def thin_strata(self) -> tuple[str, ...]:
+        """The strata with under ten people in an arm on which the reversal rests."""
+        return tuple(_wording.rests_on_thin(self._problem, self.point)) if self.reachable else ()
+
+    @property
+    def held(self) -> tuple[str, ...]:
+        """The coordinates that stay as assumed, because they cannot move or do not affect tau."""
+        return tuple(_wording.held_coordinates(self._problem))
+
+    @property
+    def contributions(self) -> pd.DataFrame:
+        """Each part's divergence, and the change in tau that it would make alone."""
+        return _wording.contributions(self._problem, self.point[None])
+
+    def _finding(self) -> str:
+        goal = _wording.reversal_phrase(self._problem.decision)
+        if not self.reachable:
+            return f"No violation in this space takes {goal}."
+        return f"The smallest violation that takes {goal}: {self.tipping_point}."
+
+    def _cautions(self) -> list[str]:
+        cautions = []
+        if self.thin_strata:
+            cautions.append(
+                f"This rests on strata with under {THIN_ARM} people in an arm: {listing(self.thin_strata, 3)}. "
+                f"Give the space pool={THIN_ARM} to join them."
+            )
+        if self.held:
+            cautions.append(f"Held as assumed, since they cannot move tau: {listing(self.held, 3)}.")
+        return cautions + [_wording.NOISE_WARNING] * self._problem.decision.covers_delta
+
+    def _summary(self) -> Summary:
+        title = f"Worst case {format_number(self.value)} for {self.space}"
+        return Summary(title, [self._finding(), *self._cautions()], self.optimum if self.reachable else None)

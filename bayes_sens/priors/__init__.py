@@ -1,0 +1,6 @@
+"""Priors over how an assumption fails. A prior is a function from a `PriorContext` to a PyMC variable."""
+
+from bayes_sens.priors.builtin import Beta, Dirichlet, LogNormal, Normal, TruncatedNormal
+from bayes_sens.priors.context import PriorContext
+
+__all__ = ["Beta", "Dirichlet", "LogNormal", "Normal", "PriorContext", "TruncatedNormal"]

@@ -1,0 +1,97 @@
+"""A built-in prior fitted to a block: a known distribution, with its parameters as flat arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import betaincinv, ndtr, ndtri
+
+from bayes_sens.priors.context import PriorContext
+
+
+class Law:
+    """`variable` defines the prior; everything else is a shortcut to what it implies."""
+
+    def variable(self, context: PriorContext) -> Any:
+        raise NotImplementedError
+
+    def quantile(self, level: float) -> np.ndarray:
+        """Return each coordinate's marginal quantile."""
+        raise NotImplementedError
+
+    @property
+    def outside(self) -> float:
+        """The share of the prior that was lost by conditioning it on the space."""
+        return 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class DirichletLaw(Law):
+    alpha: np.ndarray
+
+    def variable(self, context: PriorContext) -> Any:
+        import pymc as pm
+
+        return pm.Dirichlet("p", self.alpha, dims=context.dims)
+
+    def quantile(self, level: float) -> np.ndarray:
+        rest = self.alpha.sum() - self.alpha
+        return betaincinv(self.alpha, rest, level) if len(self.alpha) > 1 else np.ones(1)
+
+
+@dataclass(frozen=True, eq=False)
+class BetaLaw(Law):
+    alpha: np.ndarray
+    beta: np.ndarray
+
+    def variable(self, context: PriorContext) -> Any:
+        import pymc as pm
+
+        return pm.Beta("risk", self.alpha, self.beta, dims=context.dims)
+
+    def quantile(self, level: float) -> np.ndarray:
+        return betaincinv(self.alpha, self.beta, level)
+
+
+@dataclass(frozen=True, eq=False)
+class NormalLaw(Law):
+    """Independent normals, each truncated to bounds that contain its centre."""
+
+    centre: np.ndarray
+    sigma: float
+    lower: np.ndarray
+    upper: np.ndarray
+
+    def variable(self, context: PriorContext) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        centre, lower, upper = (part.reshape(context.shape) for part in (self.centre, self.lower, self.upper))
+        if np.isinf(lower).all() and np.isinf(upper).all():
+            return pm.Normal("value", centre, self.sigma, dims=context.dims)
+        # PyMC's transform needs all bounds finite or all infinite. Nothing lies beyond 1,000 sigma or more.
+        reach = 1e3 * self.sigma + 1e6
+        bounds = {
+            name: None if np.isinf(bound).all() else pt.as_tensor(bound.clip(centre - reach, centre + reach))
+            for name, bound in (("lower", lower), ("upper", upper))
+        }
+        return pm.TruncatedNormal("value", centre, self.sigma, **bounds, dims=context.dims)
+
+    def quantile(self, level: float) -> np.ndarray:
+        low, high = (ndtr((bound - self.centre) / self.sigma) for bound in (self.lower, self.upper))
+        return self.centre + self.sigma * ndtri(low + level * (high - low))
+
+
+@dataclass(frozen=True, eq=False)
+class LogNormalLaw(Law):
+    logarithm: NormalLaw
+
+    def variable(self, context: PriorContext) -> Any:
+        return self.logarithm.variable(context).exp()
+
+    def quantile(self, level: float) -> np.ndarray:
+        return np.exp(self.logarithm.quantile(level))
+
+    @property
+    def outside(self) -> float:
+        return float(1 - ndtr(self.logarithm.upper / self.logarithm.sigma).prod())

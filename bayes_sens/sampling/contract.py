@@ -1,0 +1,61 @@
+"""The one shape that every sampler has."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from bayes_sens._problem import Problem
+from bayes_sens.priors.choice import Chosen
+
+
+class SamplingError(RuntimeError):
+    """A sampler could not give a BSV that it can vouch for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Equally weighted points, of shape (chain, draw, coordinate)."""
+
+    points: np.ndarray
+    # The prior's other variables, such as hyperparameters: name -> array of shape (chain, draw, ...).
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    prior: Draws | None
+    posterior: Draws | None  # reversals only
+    other: Mapping[str, Any] = field(default_factory=dict)  # further groups of idata, as xarray Datasets
+    dims: Mapping[str, list[str]] = field(default_factory=dict)  # of the extras
+    coords: Mapping[str, Any] = field(default_factory=dict)
+
+    def __call__(self) -> "Groups":
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    method: str
+    value: float
+    mcse: float
+    ess: float
+    log_p: float
+    log_p_mcse: float
+    acceptance_rate: float
+    groups: Callable[[], Groups]  # called when idata is first wanted; it must pickle
+    outside: float = 0.0  # the share of the prior that lay outside the space
+    diagnostics: Mapping[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+class Sampler(Protocol):
+    def __call__(self, problem: Problem, prior: Chosen, draws: int, seed: np.random.SeedSequence) -> Estimate:
+        """Estimate the BSV of a problem whose reversal is reachable, with `draws` reversing draws."""
+
+
+def in_chains(values: np.ndarray) -> np.ndarray:
+    """Deal independent draws into chains of equal length, so that ArviZ can compare them."""
+    chains = next((count for count in (4, 2, 3, 5, 7) if len(values) % count == 0), 1)
+    return values.reshape(chains, -1, *values.shape[1:])

@@ -1,0 +1,37 @@
+"""A study's rows summed once into cells, from which every space takes its strata."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bayes_sens._columns import Covariate
+from bayes_sens._strata import Strata, Sums
+
+FEW_CELLS = 4096
+BATCH_LEVELS = 16
+
+
+class Cells:
+    """With many cells, covariates go in batches, and spaces that touch the same batches share a margin."""
+
+    def __init__(self, covariates: Mapping[str, Covariate], rows: Sums) -> None:
+        discrete = {name: c for name, c in covariates.items() if c.codes is not None}
+        self._all = Strata(discrete, np.arange(len(rows.share)), rows).by(list(discrete))
+        self._margins: dict[tuple[str, ...], Strata] = {}
+        self._batches: list[list[str]] = [[]]
+        for name in discrete:
+            if self._size([*self._batches[-1], name]) > BATCH_LEVELS:
+                self._batches.append([])
+            self._batches[-1].append(name)
+
+    def by(self, names: Sequence[str]) -> Strata:
+        wider = tuple(name for batch in self._batches if set(batch) & set(names) for name in batch)
+        if len(self._all) <= FEW_CELLS or self._size(wider) > FEW_CELLS:
+            return self._all.by(names)
+        if wider not in self._margins:
+            self._margins[wider] = self._all.by(wider)
+        return self._margins[wider].by(names)
+
+    def _size(self, names: Sequence[str]) -> int:
+        return math.prod(len(self._all.covariates[name].levels) for name in names)
