@@ -1,0 +1,182 @@
+"""Reversals under independent Beta or normal coordinates.
+
+The margin is a sum over coordinates, and each is tilted so that the sum centres just inside a reversal. The
+weights and exp(-D) are products over coordinates too. So the coordinates go in two halves, and every draw of
+one half is paired with every draw of the other, which a sort does in n log n.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import logsumexp, softmax
+
+from bayes_sens._problem import Problem
+from bayes_sens.priors.laws import NormalLaw
+from bayes_sens.sampling.contract import SamplingError
+from bayes_sens.sampling.tilted.families import (
+    TOO_NEAR_THE_EDGE,
+    Tilted,
+    TiltedBeta,
+    TiltedNormal,
+    TiltedUniform,
+)
+from bayes_sens.sampling.tilted.tally import Tally
+
+SKEWED = 10  # the relative variance of exp(-D) above which a few draws would carry its mean
+SKEWED_RUNS, SKEWED_SIZE = 60, 1000
+
+
+class Coordinates:
+    """The free coordinates as origin + unit y, where a larger y is further from a reversal."""
+
+    def __init__(self, problem: Problem, law: Any) -> None:
+        self.problem, free = problem, problem.free
+        rising = problem.slope[free] > 0
+        self.tilted: Callable[[np.ndarray], Tilted]
+        if isinstance(law, NormalLaw):
+            self.origin, self.unit = law.centre[free], np.where(rising, law.sigma, -law.sigma)
+            bounds = np.sort((np.array([law.lower, law.upper])[:, free] - self.origin) / self.unit, axis=0)
+            self.tilted = partial(TiltedNormal, *bounds)
+        else:
+            self.origin, self.unit = 1.0 - rising, 2.0 * rising - 1
+            shapes = np.where(rising, [law.alpha[free], law.beta[free]], [law.beta[free], law.alpha[free]])
+            self.tilted = TiltedUniform if (shapes == 1).all() else partial(TiltedBeta, *shapes)
+        self.slope = problem.slope[free] * self.unit
+        self.base = float(problem.margin(self.points(np.zeros((free.sum(), 1))))[0])
+
+    def points(self, y: np.ndarray) -> np.ndarray:
+        values = y * self.unit[:, None]
+        values += self.origin[:, None]
+        if not self.problem.free.all():
+            values, free_values = np.repeat(self.problem.assumed[:, None], y.shape[1], axis=1), values
+            values[self.problem.free] = free_values
+        return values.clip(self.problem.lower[:, None], self.problem.upper[:, None], out=values).T
+
+    def divergences(self, y: np.ndarray) -> np.ndarray:
+        """Return each coordinate's unweighted part of D, a row each."""
+        (block,) = self.problem.blocks
+        terms = block.metric.terms(self.points(y), block.assumed, np.log).T
+        return terms if block.free.all() else terms[block.free]
+
+
+class IndependentProposal:
+    def __init__(self, problem: Problem, law: Any) -> None:
+        self._y = y = Coordinates(problem, law)
+        self._tilt = _saddle(
+            lambda t: y.base + y.slope @ y.tilted(t * y.slope).mean, 1 / math.hypot(*y.slope)
+        )
+        self._family = y.tilted(self._tilt * y.slope)
+        self._log_mgf = float(self._family.log_mgf.sum()) - self._tilt * y.base
+        side = np.argsort(np.argsort(y.slope)) % 2
+        self._halves = np.array([1.0 - side, side])
+        self._weight = problem.blocks[0].weight[problem.free]
+
+    @staticmethod
+    def prior_draws(problem: Problem, law: Any, size: int, rng: np.random.Generator) -> np.ndarray:
+        if not problem.free.any():
+            return np.tile(problem.assumed, (size, 1))
+        y = Coordinates(problem, law)
+        return y.points(y.tilted(0 * y.slope).draw(size, rng))
+
+    def weighted(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        y = self._family.draw(size, rng)
+        margin = self._y.base + self._y.slope @ y
+        return self._y.points(y), np.where(margin <= 0, self._tilt * margin, -np.inf)
+
+    def log_weight_ceiling(self, size: int, rng: np.random.Generator) -> float:
+        return 0.0
+
+    def moments(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        y = self._family.draw(size, rng)
+        return _all_pairs(
+            self._tilt * self._margins(y), (self._halves * self._weight) @ self._y.divergences(y)
+        )
+
+    def covered(self, tally: Tally) -> bool:
+        return True
+
+    def conclude(self, tally: Tally, rng: np.random.Generator) -> tuple[float, float, float, float]:
+        value, mcse = tally.value, tally.mcse
+        if tally.relative_variance > SKEWED:
+            runs = self._skewed_runs(rng) - math.log(tally.mean_weight)
+            value, relative = math.exp(logsumexp(runs) - math.log(len(runs))), softmax(runs) * len(runs)
+            mcse = value * math.hypot(relative.std(ddof=1) / math.sqrt(len(runs)), tally.mean_weight_error)
+        return value, mcse, min(self._log_mgf + math.log(tally.mean_weight), 0.0), tally.mean_weight_error
+
+    def _margins(self, y: np.ndarray) -> np.ndarray:
+        return (self._halves * self._y.slope) @ y + self._y.base / 2
+
+    def _skewed_runs(self, rng: np.random.Generator) -> np.ndarray:
+        """Return logs of independent, unbiased estimates of the mean of w exp(-D).
+
+        Each coordinate is resampled by its own factor of exp(-D), with a fresh tilt, before they are summed.
+        """
+        slope, base = self._y.slope, self._y.base
+
+        def draw() -> tuple[np.ndarray, Callable[[float], np.ndarray]]:
+            y = self._family.draw(SKEWED_SIZE, rng)
+            log_factor = -self._weight[:, None] * self._y.divergences(y)
+            return y, lambda t: log_factor - (t - self._tilt) * slope[:, None] * y
+
+        y, log_factors = draw()
+        tilt = _saddle(lambda t: base + slope @ (softmax(log_factors(t), axis=1) * y).sum(axis=1), self._tilt)
+        runs = []
+        for _ in range(SKEWED_RUNS):
+            y, log_factors = draw()
+            logs = log_factors(tilt)
+            counts = rng.multinomial(SKEWED_SIZE, softmax(logs, axis=1))
+            margins = self._margins(rng.permuted(np.repeat(y, counts.ravel()).reshape(y.shape), axis=1))
+            with np.errstate(divide="ignore"):
+                reversing = np.log(_all_pairs(tilt * margins, 0 * margins)[0].mean())
+            runs.append(reversing + (logsumexp(logs, axis=1) - math.log(SKEWED_SIZE)).sum())
+        return np.array(runs) - (tilt - self._tilt) * base
+
+
+def _saddle(mean_margin: Callable[[float], float], guess: float) -> float:
+    """Find the tilt t at which the mean margin is -1 / t, about where it lies among reversals."""
+
+    def drift(log_t: float) -> float:
+        return math.asinh(math.exp(log_t) * mean_margin(math.exp(log_t)) + 1)
+
+    near = math.log(guess)
+    step = math.copysign(1.0, drift(near))
+    while drift(near + step) * step > 0:
+        near += step
+        if abs(near - math.log(guess)) > 60:
+            raise SamplingError(TOO_NEAR_THE_EDGE)
+    return math.exp(brentq(drift, near, near + step, xtol=1e-4 / (1 + math.exp(near) / guess / 100)))
+
+
+def _all_pairs(margins: np.ndarray, divergences: np.ndarray) -> np.ndarray:
+    """Average w, w f and w f^2 over all pairs of halves, with w = exp(margin) on reversals and f = exp(-D).
+
+    Returns a term per draw, whose mean is that average and whose variance is its variance (Hoeffding).
+    """
+    size, order = margins.shape[1], margins.argsort(axis=1)
+    ranked = [margins[half][order[half]] for half in (0, 1)]
+    logs = [ranked[half] - np.arange(3.0)[:, None] * divergences[half][order[half]] for half in (0, 1)]
+    terms = np.zeros((3, size))
+    for own, other in ((0, 1), (1, 0)):
+        partners = ranked[other].searchsorted(-ranked[own][::-1], side="right")[::-1]
+        paired = np.count_nonzero(partners)
+        sums = np.zeros((3, size))
+        sums[:, :paired] = np.exp(
+            logs[own][:, :paired] + _log_cumsum(logs[other]).take(partners[:paired] - 1, 1)
+        )
+        if own:  # back in the order drawn, so that the halves' terms are independent
+            position = np.empty(size, np.intp)
+            position[order[own]] = np.arange(size)
+            sums = sums.take(position, 1)
+        terms += sums
+    return (terms - terms.mean(axis=1, keepdims=True) / 2) / size
+
+
+def _log_cumsum(logs: np.ndarray) -> np.ndarray:
+    top = logs.max(axis=1, keepdims=True)
+    if (top[:, 0] - logs[:, 0]).max() > 600:
+        return np.logaddexp.accumulate(logs, axis=1)  # slower, but it cannot underflow
+    return np.log(np.exp(logs - top).cumsum(axis=1)) + top
