@@ -2,5 +2,15 @@
 
 from bayes_sens.priors.builtin import Beta, Dirichlet, LogNormal, Normal, TruncatedNormal
 from bayes_sens.priors.context import PriorContext
+from bayes_sens.priors.empirical import Empirical, EmpiricalFit
 
-__all__ = ["Beta", "Dirichlet", "LogNormal", "Normal", "PriorContext", "TruncatedNormal"]
+__all__ = [
+    "Beta",
+    "Dirichlet",
+    "Empirical",
+    "EmpiricalFit",
+    "LogNormal",
+    "Normal",
+    "PriorContext",
+    "TruncatedNormal",
+]
