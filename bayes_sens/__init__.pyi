@@ -1,15 +1,26 @@
-from . import datasets, priors, subgroups
+from . import datasets, plots, priors, subgroups
 from .optimize import ConvergenceError, WorstCase, worst_case
 from .priors import PriorContext
-from .sampling import BSV, SamplingError, bsv
+from .ranking import delta_curve, prior_curve, scan, value_of_information
+from .sampling import BSV, SamplingError, bsv, prior_ranges
 from .spaces import Confounding, CovariateShift, Joint, JointLawShift, OutcomeShift, PropensityShift
 from .study import Study
+from .yardsticks import (
+    EValue,
+    Transported,
+    covariate_benchmarks,
+    e_value,
+    eps_grid,
+    eps_tipping_points,
+    transport,
+)
 
 __all__ = [
     "BSV",
     "Confounding",
     "ConvergenceError",
     "CovariateShift",
+    "EValue",
     "Joint",
     "JointLawShift",
     "OutcomeShift",
@@ -17,10 +28,22 @@ __all__ = [
     "PropensityShift",
     "SamplingError",
     "Study",
+    "Transported",
     "WorstCase",
     "bsv",
+    "covariate_benchmarks",
     "datasets",
+    "delta_curve",
+    "e_value",
+    "eps_grid",
+    "eps_tipping_points",
+    "plots",
+    "prior_curve",
+    "prior_ranges",
     "priors",
+    "scan",
     "subgroups",
+    "transport",
+    "value_of_information",
     "worst_case",
 ]

@@ -73,6 +73,7 @@ class Strata:
     stratum_of: np.ndarray  # each combination's stratum; several share one after pooling
     sums: Sums
     pooled: bool = False  # whether the last stratum is a pool
+    split_by_arm: bool = False  # whether the treatment is among the covariates
 
     def __len__(self) -> int:
         return len(self.sums.share)
@@ -120,7 +121,7 @@ class Strata:
 
     @property
     def smaller_arm(self) -> np.ndarray:
-        return np.minimum(self.sums.n_treated, self.sums.n_control)
+        return (np.maximum if self.split_by_arm else np.minimum)(self.sums.n_treated, self.sums.n_control)
 
     @cached_property
     def _examples(self) -> np.ndarray:

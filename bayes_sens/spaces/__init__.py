@@ -1,6 +1,6 @@
 """The assumptions that can fail. Each space binds to a study to make a Problem."""
 
-from bayes_sens.spaces.base import Space, bind, decision_of
+from bayes_sens.spaces.base import Space, bind, decision_of, undecided
 from bayes_sens.spaces.confounding import Confounding
 from bayes_sens.spaces.covariate import CovariateShift
 from bayes_sens.spaces.joint import Joint
@@ -18,4 +18,5 @@ __all__ = [
     "Space",
     "bind",
     "decision_of",
+    "undecided",
 ]

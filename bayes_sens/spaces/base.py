@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any, ClassVar, Literal, Self
@@ -108,17 +108,23 @@ def require_ipw(space: Space, study: Study) -> None:
 
 
 def decision_of(study: Study, delta: float) -> Decision:
-    if not isinstance(study, Study):
-        raise TypeError(f"Expected a Study, not {type(study).__name__}. Make one with Study.from_data.")
+    decision = undecided(study)
     excess = study.estimate - finite("delta", delta)
-    if abs(excess) <= study._tolerance:
+    if abs(excess) <= decision.tolerance:
         raise ValueError(
             f"The estimate equals delta ({delta:g}), so there is no decision to reverse. Move delta."
         )
     low, high = study.interval()
-    return Decision(
-        study.estimate, float(delta), math.copysign(1, excess), study._tolerance, low <= delta <= high
+    return replace(
+        decision, delta=float(delta), sign=math.copysign(1, excess), covers_delta=low <= delta <= high
     )
+
+
+def undecided(study: Study) -> Decision:
+    """Stand in for a decision, for uses of a space that need none."""
+    if not isinstance(study, Study):
+        raise TypeError(f"Expected a Study, not {type(study).__name__}. Make one with Study.from_data.")
+    return Decision(study.estimate, 0.0, 1.0, study._tolerance)
 
 
 def bind(study: Study, space: Space, delta: float | Decision) -> Problem:

@@ -22,10 +22,6 @@ class Terms(NamedTuple):
     a0: np.ndarray
     b0: np.ndarray
 
-    @property
-    def effect(self) -> np.ndarray:
-        return self.a1 + self.b1 - self.a0 - self.b0
-
 
 def terms(estimator: str, estimand: str, treated: np.ndarray, y: np.ndarray, fitted: Predictions) -> Terms:
     t, c = 1.0 * treated, 1.0 - treated

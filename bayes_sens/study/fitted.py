@@ -167,7 +167,7 @@ class Study(Displayed):
         """The sandwich standard error; NaN for a table of estimates, which holds no observations."""
         if self._source.is_table:
             return np.nan
-        return standard_error(self._sample, self._fit, self.estimator, self.estimand, self.estimate)
+        return standard_error(self._sample, self._fit, self.estimator, self.estimand)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """Return a normal confidence interval. It covers sampling error, and no failed assumption."""
@@ -240,6 +240,10 @@ class Study(Displayed):
     def _total(self) -> Sums:
         return self._cells.by(()).sums
 
+    @property
+    def _arm_means(self) -> np.ndarray:
+        return np.r_[self._total.a0 + self._total.b0, self._total.a1 + self._total.b1]
+
     def _checked(self, by: Sequence[str]) -> Sequence[str]:
         for name in by:
             if name not in self._sample.covariates:
@@ -266,11 +270,11 @@ class Study(Displayed):
             if not strata.sums.share[inside].any():
                 raise ValueError(f"Nobody in the study's population matches where={dict(where)!r}. Widen it.")
             strata = strata.select(inside).by(by)
-        strata = strata.select(strata.sums.share > 0)
+        strata = replace(strata.select(strata.sums.share > 0), split_by_arm=self.treatment in by)
         if pool and np.isnan(self._total.n_treated[0]):
             raise ValueError("Pooling needs counts of people. Give the table's weights as whole numbers.")
         strata = strata.pool(pool) if pool else strata
-        if self.estimator == "ipw" and self.treatment not in by and (lone := strata.smaller_arm == 0).any():
+        if self.estimator == "ipw" and (lone := strata.smaller_arm == 0).any():
             raise ValueError(
                 f"IPW has no effect to give in a stratum with one arm: {listing(strata.index[lone])}. "
                 'Give the space pool=10, use coarser strata, or use estimator="aipw".'

@@ -10,9 +10,12 @@ from bayes_sens.study.models import Fit, task
 from bayes_sens.study.sample import Sample
 
 
-def standard_error(sample: Sample, fit: Fit, estimator: str, estimand: str, estimate: float) -> float:
+def standard_error(
+    sample: Sample, fit: Fit, estimator: str, estimand: str, arms: tuple[float, float] = (-1, 1)
+) -> float:
     """Return the sandwich standard error, which allows for the fitting of the default regressions.
 
+    It is that of the two arms' mean outcomes times `arms`, summed: by default the effect.
     With cell means every estimator equals AIPW. With learners or given predictions only AIPW's formula
     is known, so imputation borrows it.
     """
@@ -22,11 +25,13 @@ def standard_error(sample: Sample, fit: Fit, estimator: str, estimand: str, esti
 
     def effect(y: np.ndarray = sample.outcome, fitted: Predictions = fit.predictions) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):  # a given propensity of 0 or 1 leaves it unknown
-            return terms(estimator, estimand, sample.treated, y, fitted).effect
+            a1, b1, a0, b0 = terms(estimator, estimand, sample.treated, y, fitted)
+            return arms[0] * (a0 + b0) + arms[1] * (a1 + b1)
 
     # A record's influence is its row's, plus `per_outcome` times its distance from the row's mean outcome.
     target = population(estimand, sample.treated)
-    influence = effect() - estimate * target
+    influence = effect()
+    influence -= (share @ influence) / (share @ target) * target
     per_outcome = _derivative(lambda step: effect(y=sample.outcome + step))
     design = design_matrix(list(sample.covariates.values())) if fit.regressions else np.empty(0)
     for name, regression in fit.regressions.items():
