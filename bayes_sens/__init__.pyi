@@ -2,6 +2,7 @@ from . import datasets, plots, priors, subgroups
 from .optimize import ConvergenceError, WorstCase, worst_case
 from .priors import PriorContext
 from .ranking import delta_curve, prior_curve, scan, value_of_information
+from .report import Analysis, analyze, methods_paragraph
 from .sampling import BSV, SamplingError, bsv, prior_ranges
 from .spaces import Confounding, CovariateShift, Joint, JointLawShift, OutcomeShift, PropensityShift
 from .study import Study
@@ -17,6 +18,7 @@ from .yardsticks import (
 
 __all__ = [
     "BSV",
+    "Analysis",
     "Confounding",
     "ConvergenceError",
     "CovariateShift",
@@ -30,6 +32,7 @@ __all__ = [
     "Study",
     "Transported",
     "WorstCase",
+    "analyze",
     "bsv",
     "covariate_benchmarks",
     "datasets",
@@ -37,6 +40,7 @@ __all__ = [
     "e_value",
     "eps_grid",
     "eps_tipping_points",
+    "methods_paragraph",
     "plots",
     "prior_curve",
     "prior_ranges",

@@ -1,0 +1,181 @@
+"""What each command does: read, call the library, print and write."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import bayes_sens as bs
+from bayes_sens._checks import listing
+from bayes_sens._display import Summary
+from bayes_sens.cli.arguments import READER
+from bayes_sens.cli.words import in_flags, printable
+from bayes_sens.files import check_writable, read_table, write_table, write_text
+
+DEMO: dict[str, Any] = {
+    "treatment": "qsmk",
+    "outcome": "gained_5kg",
+    "covariates": [
+        "sex",
+        "race",
+        "age",
+        "education",
+        "exercise",
+        "active",
+        "smokeintensity",
+        "smokeyrs",
+        "wt71",
+    ],
+    "bins": {"age": [45, 60]},
+    "missing": "drop",
+}
+
+
+def run(options: Namespace) -> None:
+    _check_outputs(options)
+    {"demo": _demo, "analyze": _analyze}[options.command](options)
+
+
+def _demo(options: Namespace) -> None:
+    story = "NHEFS: does quitting smoking (qsmk) raise the risk of gaining over 5 kg (gained_5kg)?"
+    _scan(bs.Study.from_data(bs.datasets.nhefs(), **DEMO), options, opening=[Summary(story, [])])
+
+
+def _analyze(options: Namespace) -> None:
+    columns = [options.treatment, options.outcome, *options.covariates, options.weights, options.cluster]
+    bins = dict(options.bins)
+    if len(bins) < len(options.bins):
+        raise ValueError("--bins names a covariate twice. Give all its cut points at once, as in age=45,60.")
+    data = _read(
+        options.file, columns, options, categorical=[*options.categorical, *filter(None, [options.cluster])]
+    )
+    names = "treatment outcome covariates categorical estimator estimand weights weight_type cluster missing"
+    study = bs.Study.from_data(data, bins=bins, treated=_treated(data, options), **_picked(options, names))
+    _scan(study, options, evidence=_evidence(study, options))
+
+
+def _scan(
+    study: bs.Study, options: Namespace, *, evidence: Any = None, opening: Sequence[Summary] = ()
+) -> None:
+    analysis = bs.analyze(
+        study,
+        evidence=evidence,
+        random_seed=options.seed,
+        progressbar=sys.stderr.isatty(),
+        **_picked(options, "delta scan sizes pool bootstrap draws"),
+    )
+    page = None
+    if options.report:
+        from bayes_sens.report.page import analysis_page
+
+        page = analysis_page(analysis)
+    _finish(options, [*opening, *analysis._summaries()], analysis.table, page)
+
+
+def _evidence(study: bs.Study, options: Namespace) -> Any:
+    if options.evidence is None:
+        if any(
+            value not in (None, [], "auto")
+            for name, value in vars(options).items()
+            if name.startswith("evidence_")
+        ):
+            raise ValueError("The --evidence-... options describe a file. Name it with --evidence.")
+        return None
+    given = [text.partition("=") for text in options.evidence_columns]
+    columns = {name: column or name for name, _, column in given} or {
+        name: name for name in options.scan or study.stratifiers
+    }
+    recode: dict[str, dict[str, str]] = {}
+    for name, old, new in options.evidence_recode:
+        recode.setdefault(name, {})[old] = new
+    if unknown := [name for name in (*columns, *recode) if name not in study.stratifiers]:
+        raise ValueError(
+            f"--evidence-columns and --evidence-recode take the study's names for covariates with strata, "
+            f"{listing(study.stratifiers, 30)}; got {listing(unknown)}."
+        )
+    group, sizes = options.evidence_group, [options.evidence_weights, options.evidence_counts]
+    labels = [
+        *group,
+        *(column for name, column in columns.items() if name in (*recode, *options.categorical)),
+    ]
+    try:
+        data = _read(
+            options.evidence, [*columns.values(), *group, *sizes], options, "evidence_", categorical=labels
+        )
+        return bs.priors.Empirical(
+            data,
+            group=group or None,
+            columns=columns,
+            recode=recode,
+            missing=options.missing,
+            **_picked(options, "concentration weights weight_type counts", "evidence_"),
+        )
+    except ValueError as error:
+        hint = " List the covariates that it holds with --evidence-columns." * ("column named" in str(error))
+        raise ValueError(f"In the evidence: {in_flags(str(error), options, 'evidence_')}{hint}") from error
+
+
+def _picked(options: Namespace, names: str, prefix: str = "") -> dict[str, Any]:
+    return {name: getattr(options, prefix + name) for name in names.split()}
+
+
+def _read(
+    path: str,
+    columns: Iterable[str | None],
+    options: Namespace,
+    prefix: str = "",
+    *,
+    categorical: Sequence[str],
+) -> pd.DataFrame:
+    names = [name for name in columns if name is not None]
+    labels = [name for name in categorical if name in names]
+    return read_table(path, names, categorical=labels, **_picked(options, " ".join(READER), prefix))
+
+
+def _treated(data: pd.DataFrame, options: Namespace) -> Any:
+    """The reader has turned a column of yes and no into 1 and 0."""
+    if options.treated is None or not pd.api.types.is_numeric_dtype(data[options.treatment]):
+        return options.treated
+    return {"yes": 1, "y": 1, "no": 0, "n": 0}.get(options.treated.strip().casefold(), options.treated)
+
+
+def _check_outputs(options: Namespace) -> None:
+    """Refuse now what could not be written later, or would be written over another file of this run."""
+    if options.output is not None:
+        check_writable(options.output, table=True)
+    if options.report is not None:
+        check_writable(options.report)
+    paths = {
+        name: path for name in ("file", "evidence", "output", "report") if (path := vars(options).get(name))
+    }
+    for (first, one), (second, other) in combinations(paths.items(), 2):
+        if second != "evidence" and _same_file(one, other):
+            role = "the input" if first == "file" else f"--{first}"
+            raise ValueError(f"--{second} would overwrite {role}, {one}. Choose another name.")
+    if options.report is not None and Path(options.report).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"The report is a web page, so end its name with .html; got {options.report!r}.")
+
+
+def _same_file(one: str, other: str) -> bool:
+    a, b = Path(one).expanduser(), Path(other).expanduser()
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+
+
+def _finish(options: Namespace, summaries: Sequence[Summary], table: pd.DataFrame, page: str | None) -> None:
+    """Write the files once everything is computed, and before a closed pipe can stop the run."""
+    if options.output:
+        write_table(table, options.output)
+    if page is not None:
+        write_text(page, options.report)
+    reworded = (replace(s, sentences=[in_flags(text, options) for text in s.sentences]) for s in summaries)
+    written = [f"Wrote {path}." for path in (options.output, options.report) if path]
+    text = printable(
+        "\n\n".join(filter(None, [*(summary.text() for summary in reworded), " ".join(written)]))
+    )
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)

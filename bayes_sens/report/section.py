@@ -1,0 +1,113 @@
+"""One assumption's scan under one prior, as a short table and a few sentences."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from bayes_sens._display import Summary, format_number, format_probability
+from bayes_sens._strata import THIN_ARM
+from bayes_sens._wording import NOISE_WARNING, reversal_phrase
+from bayes_sens.plots._rows import HETEROGENEITY_LEVEL, doubt, ranked, row_names
+from bayes_sens.sampling import BSV
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    title: str
+    question: str
+    table: pd.DataFrame
+    first: BSV  # the first row again, for its prior's range and its draws
+    yardsticks: tuple[str, ...] = ()
+
+    def summary(self, rows: int) -> Summary:
+        shown = self._reachable.head(rows)
+        return Summary(
+            f"{self.title}: {self.question}", self._sentences(), _readable(shown) if len(shown) else None
+        )
+
+    @property
+    def _reachable(self) -> pd.DataFrame:
+        table = self.table.assign(name=row_names(self.table))
+        return ranked(table[table["reachable"]])
+
+    def _sentences(self) -> list[str]:
+        rows, count = self._reachable, len(self.table)
+        goal = reversal_phrase(self.first.worst._problem.decision)
+        if rows.empty:
+            return [
+                f"No violation in the {count:,} space(s) scanned takes {goal}.",
+                *self._near_miss(),
+                *self.yardsticks,
+            ]
+        first = rows.iloc[0]
+        lead = "First row" if count == 1 or doubt(self.table) else "Most sensitive"
+        implied = self.first._ranges(0.9).sentence()
+        sentences = [
+            f"{len(rows):,} of {count:,} spaces can take {goal}. {self._verdict(first)}".strip(),
+            f"{lead}: {_finding(first)} The prior is {self.first.prior}. {implied}".strip(),
+            *self.first.notes,
+        ]
+        if first["thin"]:
+            sentences.append(
+                f"That row rests on strata with under {THIN_ARM} people in an arm; join them with pool={THIN_ARM}."
+            )
+            if not rows["thin"].all():
+                sentences.append(f"The first row that does not: {_finding(rows[~rows['thin']].iloc[0])}")
+        notes = [note for note in self.table.attrs["notes"] if note != NOISE_WARNING]
+        return [*sentences, *notes, *self.yardsticks]
+
+    def _near_miss(self) -> list[str]:
+        share = self.table["reachable_share"].max() if "reachable_share" in self.table else 0
+        return [f"That is not certain: one of them can in {share:.0%} of bootstrap replicates."] * bool(
+            share > 0.05
+        )
+
+    def _verdict(self, first: pd.Series) -> str:
+        if len(self.table) == 1:
+            return ""
+        if "top_share" not in first:
+            return "Their order was not checked against sampling noise, so do not read it as a finding."
+        agreed = f"the first row comes first in {first['top_share']:.0%} of bootstrap replicates"
+        if (p := first["heterogeneity_p"]) > HETEROGENEITY_LEVEL:
+            agreed += f", and its strata's effects do not clearly differ (adjusted p = {p:.2f})"
+        return (
+            f"Their order is within sampling noise: {agreed}."
+            if doubt(self.table)
+            else f"{agreed.capitalize()}."
+        )
+
+
+def _finding(row: pd.Series) -> str:
+    return (
+        f"{row['name']}. The decision reverses if {row['tipping_point']}. "
+        f"The prior gives a reversal the probability {format_probability(row['log_p_reversal'])}."
+    )
+
+
+def _readable(rows: pd.DataFrame) -> pd.DataFrame:
+    """Round for reading. A bootstrap interval stands in brackets."""
+
+    def cells(column: str, show: Callable[[float], str]) -> pd.Series:
+        text = rows[column].map(show)
+        if f"{column}_low" not in rows:
+            return text
+        return text + " [" + rows[f"{column}_low"].map(show) + ", " + rows[f"{column}_high"].map(show) + "]"
+
+    table = pd.DataFrame(
+        {
+            "worst case": cells("worst_case", _sensitivity),
+            "BSV": cells("bsv", _sensitivity),
+            "P(reversal)": cells("log_p_reversal", lambda log_p: format_probability(log_p).replace(" ", "")),
+        }
+    )
+    if "top_share" in rows:
+        table["first in"] = rows["top_share"].map("{:.0%}".format)
+    if rows["thin"].any():
+        table["strata"] = rows["thin"].map({True: "thin", False: ""})
+    return table.set_axis(list(rows["name"]))
+
+
+def _sensitivity(value: float) -> str:
+    return format_number(value, value) if 0 < value < 0.001 or math.isnan(value) else f"{value:.3f}"
