@@ -11,6 +11,11 @@ def arviz() -> Any:
     return arviz
 
 
+def load_pymc() -> None:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # PyMC 5 imports ArviZ
+        import pymc  # noqa: F401
+
+
 def inference_data(groups: Mapping[str, Any], attrs: Mapping[str, Any]) -> Any:
     """Gather xarray Datasets into an InferenceData for ArviZ 0, or a DataTree for ArviZ 1."""
     import xarray as xr

@@ -2,6 +2,7 @@
 
 from bayes_sens.priors.builtin import Beta, Dirichlet, LogNormal, Normal, TruncatedNormal
 from bayes_sens.priors.context import PriorContext
+from bayes_sens.priors.draws import FromDraws
 from bayes_sens.priors.empirical import Empirical, EmpiricalFit
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "Dirichlet",
     "Empirical",
     "EmpiricalFit",
+    "FromDraws",
     "LogNormal",
     "Normal",
     "PriorContext",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from bayes_sens._problem import Problem
@@ -43,4 +44,11 @@ def choose(problem: Problem, prior: Any) -> Chosen:
 
 
 def prior_name(prior: Any) -> str:
+    if getattr(prior, "owner", None) is not None:  # a bare .dist()
+        from pymc.printing import str_for_dist
+
+        return str_for_dist(prior) if hasattr(prior.owner.op, "_print_name") else str(prior)
+    prior = prior.func if isinstance(prior, partial) else prior
+    if type(prior).__repr__ is object.__repr__:  # which would show an address that differs from run to run
+        return type(prior).__name__
     return repr(prior) if isinstance(prior, BuiltIn) else getattr(prior, "__name__", None) or str(prior)

@@ -1,13 +1,13 @@
-"""The one shape that every sampler has."""
+"""What every sampler returns."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from bayes_sens._problem import Problem
-from bayes_sens.priors.choice import Chosen
+from bayes_sens.priors.support import Batch, rows_at_once
 
 
 class SamplingError(RuntimeError):
@@ -50,12 +50,17 @@ class Estimate:
     notes: tuple[str, ...] = ()
 
 
-class Sampler(Protocol):
-    def __call__(self, problem: Problem, prior: Chosen, draws: int, seed: np.random.SeedSequence) -> Estimate:
-        """Estimate the BSV of a problem whose reversal is reachable, with `draws` reversing draws."""
-
-
 def in_chains(values: np.ndarray) -> np.ndarray:
     """Deal independent draws into chains of equal length, so that ArviZ can compare them."""
     chains = next((count for count in (4, 2, 3, 5, 7) if len(values) % count == 0), 1)
     return values.reshape(chains, -1, *values.shape[1:])
+
+
+def as_draws(batch: Batch) -> Draws:
+    return Draws(in_chains(batch.points), {name: in_chains(values) for name, values in batch.extras.items()})
+
+
+def sensitivity(problem: Problem, points: np.ndarray) -> np.ndarray:
+    """Return exp(-D) for each row."""
+    pieces = np.array_split(points, 1 + len(points) // rows_at_once(problem))
+    return np.exp(-np.concatenate([problem.divergence(piece) for piece in pieces]).clip(0))

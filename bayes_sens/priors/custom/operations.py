@@ -1,0 +1,169 @@
+"""One PyTensor node as a NumPy function. `batched` says which of its inputs have a leading axis of rows."""
+
+import pkgutil
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.graph.basic import Apply
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.basic import DirichletRV
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+
+Function = Callable[..., Sequence[Any]]
+
+# The elementwise operations that PyTensor would run one number at a time.
+UFUNCS: dict[str, Callable[..., Any]] = {
+    "Add": lambda *terms: reduce(np.add, terms),
+    "Mul": lambda *factors: reduce(np.multiply, factors),
+    "Cast": np.asarray,
+    "Clip": np.clip,
+    "Identity": np.asarray,
+    "Log1mexp": lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+    "Second": lambda like, value: np.broadcast_arrays(like, value)[1],
+    "Softplus": lambda x: np.logaddexp(0, x),
+}
+
+
+def single(node: Any) -> Function:
+    """Return the node's own Python implementation."""
+    if function := _elementwise(node):
+        return function
+    node = Apply(node.op, [v.type() for v in node.inputs], [v.type() for v in node.outputs])
+    cells: dict[Any, list[Any]] = {variable: [None] for variable in (*node.inputs, *node.outputs)}
+    thunk = node.op.make_thunk(node, cells, {variable: [True] for variable in cells}, [], impl="py")
+
+    def run(*values: Any) -> list[Any]:
+        for variable, value in zip(
+            (*node.inputs, *node.outputs), (*values, *[None] * node.nout), strict=True
+        ):
+            cells[variable][0] = value
+        thunk()
+        return [cells[variable][0] for variable in node.outputs]
+
+    return run
+
+
+def row_by_row(node: Any, batched: Sequence[bool]) -> Function:
+    """The slow way that serves any node, such as a Scan."""
+    run, random = single(node), [isinstance(variable.type, RandomType) for variable in node.inputs]
+
+    def loop(rows: int, *values: Any) -> list[Any]:
+        inputs = list(zip(values, random, batched, strict=True))
+        results = [
+            run(*[v.spawn(1)[0] if rng else v[row, ...] if wide else v for v, rng, wide in inputs])
+            for row in range(rows)
+        ]
+        return [
+            None if isinstance(variable.type, RandomType) else np.stack(column)
+            for variable, column in zip(node.outputs, zip(*results, strict=True), strict=True)
+        ]
+
+    return loop
+
+
+def broadcasting(node: Any, batched: Sequence[bool]) -> Function | None:
+    """Return a function that takes all the rows at once, for the nodes that need no help from PyTensor."""
+    if isinstance(node.op, ScalarFromTensor | TensorFromScalar):
+        return lambda value: (value,)
+    if isinstance(node.op, CheckAndRaise):
+        return _check(node, batched)
+    if isinstance(node.op, Subtensor | AdvancedSubtensor) and any(batched[1:]):
+        return _gather(node, batched)
+    return _elementwise(node)
+
+
+def sampler(node: Any, batched: Sequence[bool]) -> Function:
+    op = node.op
+    draw = _dirichlet if isinstance(op, DirichletRV) else op.rng_fn
+
+    def run(rows: int, rng: np.random.Generator, size: Any, *values: Any) -> tuple[None, np.ndarray]:
+        parameters = [v if wide else np.asarray(v)[None] for v, wide in zip(values, batched[2:], strict=True)]
+        if size is None:
+            cores = zip(parameters, op.ndims_params, strict=True)
+            size = np.broadcast_shapes(*[value.shape[1 : value.ndim - core] for value, core in cores])
+        return None, np.asarray(draw(rng, *parameters, (rows, *map(int, size))), op.dtype)
+
+    return run
+
+
+def truncated(node: Any, batched: Sequence[bool]) -> Function:
+    """A Truncated with no inverse CDF: draw again wherever the bounds were missed."""
+    base = node.op.base_rv_op
+    if not isinstance(base, RandomVariable):
+        return row_by_row(node, batched)
+    draw = sampler(base.make_node(*node.inputs[:-2]), batched[:-2])
+
+    def run(rows: int, *values: Any) -> list[Any]:
+        *parameters, lower, upper = values
+        result = draw(rows, *parameters)[1]
+        for _ in range(node.op.max_n_steps):
+            if not (missed := (result < lower) | (result > upper)).any():
+                return [result if index == node.op.default_output else None for index in range(node.nout)]
+            result = np.where(missed, draw(rows, *parameters)[1], result)
+        raise ValueError("a Truncated has almost no mass between its bounds")
+
+    return run
+
+
+def _dirichlet(rng: np.random.Generator, alpha: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    if not (alpha > 0).all():
+        raise ValueError(f"a Dirichlet's parameters must be above 0, and one is {alpha.min():g}")
+    shape = (*size, alpha.shape[-1])
+    if alpha.max(axis=-1).min() > 0.1:
+        mass = rng.standard_gamma(alpha, shape)
+    else:  # every gamma in a row could underflow
+        logs = np.log(rng.standard_gamma(alpha + 1, shape)) - rng.standard_exponential(shape) / alpha
+        mass = np.exp(logs - logs.max(axis=-1, keepdims=True))
+    return mass / mass.sum(axis=-1, keepdims=True)
+
+
+def _elementwise(node: Any) -> Function | None:
+    if not isinstance(node.op, Elemwise):
+        return None
+    scalar, dtype = node.op.scalar_op, np.dtype(node.outputs[0].dtype)
+    if not (ufunc := UFUNCS.get(type(scalar).__name__)):
+        if not (spec := getattr(scalar, "nfunc_spec", None)):
+            return None
+        ufunc = pkgutil.resolve_name(spec[0] if "." in spec[0] else f"numpy.{spec[0]}")
+    working = np.float64 if dtype.kind == "f" else None  # NumPy would take the log of an int8 in 16 bits
+    return lambda *values: (np.asarray(ufunc(*[np.asarray(value, working) for value in values]), dtype),)
+
+
+def _check(node: Any, batched: Sequence[bool]) -> Function:
+    """Invalid parameters make a density zero, as in PyMC. Any other failed check raises."""
+    op, ndim = node.op, node.outputs[0].type.ndim
+    in_density = isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf
+
+    def run(value: np.ndarray, *conditions: np.ndarray) -> tuple[np.ndarray]:
+        valid = np.reshape(reduce(np.logical_and, conditions), (-1, *[1] * ndim))
+        if not in_density and not valid.all():
+            raise ValueError(op.msg)
+        return (np.where(valid, value, -np.inf if in_density else value),)
+
+    return run
+
+
+def _gather(node: Any, batched: Sequence[bool]) -> Function | None:
+    """Index the leading axes by integers that differ by row, as a mixture or a discrete parent does."""
+    kinds = [getattr(index.type, "dtype", "") for index in node.inputs[1:]]
+    entries = getattr(node.op, "idx_list", kinds)
+    if any(isinstance(entry, slice) for entry in entries) or not all("int" in kind for kind in kinds):
+        return None
+    ndim = max(index.type.ndim for index in node.inputs[1:])
+
+    def run(source: np.ndarray, *indices: np.ndarray) -> tuple[np.ndarray]:
+        aligned = [
+            np.expand_dims(index, tuple(range(1, 2 + ndim - index.ndim))) if wide else index
+            for index, wide in zip(indices, batched[1:], strict=True)
+        ]
+        rows = [np.arange(len(source)).reshape(-1, *[1] * ndim)] if batched[0] else []
+        return (source[(*rows, *aligned)],)
+
+    return run

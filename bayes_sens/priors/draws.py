@@ -1,0 +1,81 @@
+"""A prior given as draws."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_sens._checks import listing
+from bayes_sens._problem import Block
+from bayes_sens._wording import as_eps
+from bayes_sens.priors.context import PriorContext
+
+SAMPLE_DIMS = ("chain", "draw", "sample")
+
+
+class FromDraws:
+    """A prior that gives each of a set of draws the same weight, such as another model's posterior.
+
+    The BSV is the mean of exp(-D) over the draws that reverse the decision. Its `mcse` is the error that comes
+    from having only these draws, allowing for their autocorrelation.
+
+    Parameters
+    ----------
+    draws
+        A DataFrame with a row per draw and a column per stratum label; for confounding, columns of
+        (arm, stratum) pairs that hold r. Or an xarray DataArray with dims such as ("chain", "draw") and one
+        more, labelled by stratum; for confounding also "arm", and it holds eps if it is named "eps".
+    """
+
+    def __init__(self, draws: Any) -> None:
+        self._chains, self._is_eps = 1, False
+        if hasattr(draws, "dims") and hasattr(draws, "dtype"):
+            self._chains, self._is_eps = draws.sizes.get("chain", 1), draws.name == "eps"
+            draws = _as_table(draws)
+        if not isinstance(draws, pd.DataFrame):
+            raise TypeError(
+                "FromDraws takes a DataFrame with a column per stratum, or a DataArray such as "
+                f"idata.posterior['p']; got {type(draws).__name__}. Bare positions could match the wrong strata."
+            )
+        if text := [name for name, kind in draws.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]:
+            raise ValueError(f"The draws must be numbers, and {listing(text)} is not. Drop or convert it.")
+        if draws.empty:
+            raise ValueError("There are no draws. Give a row for each draw and a column for each stratum.")
+        self._values = draws.to_numpy(float, copy=True, na_value=np.nan)
+        self._labels = [tuple(map(str, c)) if isinstance(c, tuple) else (str(c),) for c in draws.columns]
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return f"FromDraws({len(self):,} draws)"
+
+    def __call__(self, context: PriorContext) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        return pt.as_tensor(self._aligned(context._block))[pm.DiscreteUniform("row", 0, len(self) - 1)]
+
+    def _aligned(self, block: Block) -> np.ndarray:
+        arms = [("0",), ("1",)] if block.per_arm else [()]
+        wanted = [(*arm, label) for arm in arms for label in block.strata.index]
+        if sorted(wanted) != sorted(self._labels):
+            have, need = (listing(map(" | ".join, labels), 12) for labels in (self._labels, wanted))
+            raise ValueError(
+                f"The draws must have one column for each {'arm and ' * block.per_arm}stratum. Their labels are "
+                f"{have}; the space has {need}. Take the labels from study.strata(by).index."
+            )
+        position = {label: column for column, label in enumerate(self._labels)}
+        values = self._values[:, [position[label] for label in wanted]].reshape(-1, *block.shape)
+        return as_eps(values) if self._is_eps and block.kind == "ratios" else values
+
+
+def _as_table(draws: Any) -> pd.DataFrame:
+    rows = [dim for dim in SAMPLE_DIMS if dim in draws.dims]
+    columns = sorted((dim for dim in draws.dims if dim not in rows), key=lambda dim: dim != "arm")
+    if not rows or not columns:
+        raise ValueError(
+            f"The draws have dims {draws.dims}. They need 'draw' or 'sample', and a dim labelled by stratum."
+        )
+    labels = pd.MultiIndex.from_product([draws[dim].to_numpy() for dim in columns])
+    return pd.DataFrame(draws.transpose(*rows, *columns).to_numpy().reshape(-1, len(labels)), columns=labels)

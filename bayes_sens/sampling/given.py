@@ -1,0 +1,73 @@
+"""Rejection on a prior given as draws: each is looked at once, so the only error is that they are finite."""
+
+import math
+
+import numpy as np
+
+from bayes_sens import _compat
+from bayes_sens._problem import Problem
+from bayes_sens.priors.draws import FromDraws
+from bayes_sens.priors.support import Batch, checked, require_overlap, within
+from bayes_sens.sampling.contract import Estimate, Groups, SamplingError, as_draws, sensitivity
+
+LEAST_REVERSALS = 20  # with fewer, their spread says little about the error
+
+
+def sample(problem: Problem, prior: FromDraws, draws: int, rng: np.random.Generator) -> Estimate:
+    points, inside = inside_space(problem, prior)
+    reverses = inside & problem.reverses(points.clip(problem.lower, problem.upper))
+    require_enough(count := int(reverses.sum()), prior)
+    values = sensitivity(problem, points[reverses])
+    residuals = np.zeros(len(points))
+    residuals[reverses] = values - values.mean()
+    mcse = error_of_sum(prior, residuals / (count - 1))
+    prior_draws, posterior = (
+        as_draws(Batch(resampled(points[kept], draws, rng))) for kept in (inside, reverses)
+    )
+    return Estimate(
+        "rejection",
+        float(values.mean()),
+        mcse,
+        min(values.var(ddof=1) / mcse**2, count) if mcse else count,
+        math.log(count / inside.sum()),
+        error_of_sum(prior, reverses / count - inside / inside.sum()),
+        count / len(points),
+        Groups(prior_draws, posterior),
+        outside=float(1 - inside.mean()),
+        notes=(
+            f"This rests on the {count:,} of the prior's {len(points):,} draws that reverse the decision.",
+        ),
+    )
+
+
+def inside_space(problem: Problem, prior: FromDraws) -> tuple[np.ndarray, np.ndarray]:
+    """Return the draws as points, and which of them are inside the space."""
+    points = checked(problem, repr(prior), [prior._aligned(problem.blocks[0])])
+    require_overlap(problem, repr(prior), points)
+    if not (inside := within(problem, points).all(axis=1)).any():
+        raise ValueError(
+            f"{prior!r} puts nothing inside the space: each draw has a coordinate out of bounds."
+        )
+    return points, inside
+
+
+def resampled(points: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Return `size` of the points in a random order, with none used twice before all have been used once."""
+    return points[rng.permutation(np.resize(rng.permutation(len(points)), size))]
+
+
+def require_enough(count: int, prior: FromDraws) -> None:
+    if count < LEAST_REVERSALS:
+        raise SamplingError(
+            f"Only {count} of the prior's {len(prior):,} draws reverse the decision, and a BSV needs "
+            f'{LEAST_REVERSALS}. Give more draws, or write their model as a PyMC prior and use method="smc".'
+        )
+
+
+def error_of_sum(prior: FromDraws, terms: np.ndarray) -> float:
+    """Return the standard error of a sum with a term for each draw, which may come from Markov chains."""
+    if not terms.std():
+        return 0.0
+    chains = terms.reshape(prior._chains, -1)
+    ess = _compat.arviz().ess(chains / terms.std(), method="mean") if chains.shape[1] >= 4 else len(terms)
+    return float(terms.std() * len(terms) / math.sqrt(min(ess, len(terms))))

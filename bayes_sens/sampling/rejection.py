@@ -1,0 +1,126 @@
+"""The paper's sampler: draw from the prior, and keep the draws that reverse the decision."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayes_sens._problem import Problem
+from bayes_sens.priors.custom.forward import Forward
+from bayes_sens.priors.custom.program import Program, scope
+from bayes_sens.priors.draws import FromDraws
+from bayes_sens.priors.support import Batch, require_overlap, within
+from bayes_sens.sampling import given
+from bayes_sens.sampling.contract import Estimate, Groups, SamplingError, as_draws, sensitivity
+
+BUDGET = 1_000_000_000  # coordinates drawn: about a minute
+CHEAP = 60_000_000  # what "auto" will spend before it turns to SMC
+LEAST_TRIES = 20  # per draw wanted, whatever the budget
+FIRST_BATCH = 4000
+
+
+class BudgetError(SamplingError):
+    """Reversals are too rare for rejection."""
+
+
+@dataclass
+class _Kept:
+    """The first `wanted` rows that pass, and a count of all that do."""
+
+    wanted: int
+    count: int = 0
+
+    def __post_init__(self) -> None:
+        self.batches: list[Batch] = []
+
+    def add(self, batch: Batch, rows: np.ndarray) -> None:
+        if len(kept := rows[: max(self.wanted - self.count, 0)]):
+            self.batches.append(batch[kept])
+        self.count += len(rows)
+
+    def joined(self) -> Batch:
+        self.batches = [Batch.joined(self.batches)]
+        return self.batches[0]
+
+
+def sample(program: Program, draws: int, rng: np.random.Generator, budget: int = BUDGET) -> Estimate:
+    if program.reweighted:
+        raise ValueError(
+            f"The prior {program.chosen.name} has observed data, a Potential or a constraining transform, which "
+            'rejection sampling would ignore. Use method="smc" or "mcmc".'
+        )
+    problem, inside, reversals = program.problem, _Kept(draws), _Kept(draws)
+    tried = _fill(program, rng, budget, inside, reversals)
+    posterior, p = reversals.joined(), reversals.count / inside.count
+    values = sensitivity(problem, posterior.points)
+    found = Estimate(
+        "rejection",
+        float(values.mean()),
+        float(values.std(ddof=1)) / math.sqrt(draws),
+        draws,
+        math.log(p),
+        math.sqrt((1 - p) / reversals.count),
+        reversals.count / tried,
+        Groups(as_draws(inside.joined()), as_draws(posterior), **program.labels),
+        outside=1 - inside.count / tried,
+    )
+    for block, prior in zip(problem.blocks, program.chosen.priors, strict=True):
+        if isinstance(prior, FromDraws):
+            found = _with_finite_draws(
+                found, prior, posterior.extras[f"{scope(problem, block)}::row"], values
+            )
+    return found
+
+
+def prior_draws(program: Program, size: int, rng: np.random.Generator, budget: int) -> tuple[Batch, float]:
+    """Return forward draws inside the space, and the share that fell outside it."""
+    tried = _fill(program, rng, budget, inside := _Kept(size), None)
+    return inside.joined(), 1 - inside.count / tried
+
+
+def _fill(
+    program: Program, rng: np.random.Generator, budget: int, inside: _Kept, reversals: _Kept | None
+) -> int:
+    """Draw until there are enough, or until it is plain that the budget will not do. Return the draws made."""
+    problem, forward, goal = program.problem, Forward(program, rng), reversals or inside
+    limit = max(budget // max(len(problem.assumed), 4), LEAST_TRIES * goal.wanted)
+    tried, rows = 0, FIRST_BATCH
+    while goal.count < goal.wanted:
+        if tried >= limit or tried * goal.wanted > limit * (math.sqrt(goal.count) + 2.5) ** 2:
+            raise BudgetError(_exhausted(problem, tried, inside.count, goal, limit))
+        batch = forward.draw(min(rows, forward.rows))
+        tried += len(batch)
+        index = np.flatnonzero(within(problem, batch.points).all(axis=1))
+        inside.add(batch, index)
+        if not inside.count and tried >= FIRST_BATCH and len(batch) >= 100:
+            require_overlap(problem, program.chosen.name, batch.points)
+        if reversals:
+            points = batch.points if len(index) == len(batch) else batch.points[index]
+            reversals.add(batch, index[problem.reverses(points)])
+        rows = int(1.1 * tried * (goal.wanted - goal.count) / (goal.count + 1)) + 100
+    return tried
+
+
+def _exhausted(problem: Problem, tried: int, inside: int, goal: _Kept, limit: int) -> str:
+    found = f"{inside:,} were inside the space"
+    found += f" and {goal.count:,} reversed the decision" if goal.count < inside else ""
+    return (
+        f"Of {tried:,} draws of the prior on {problem.name}, {found}, so rejection sampling cannot find "
+        f'{goal.wanted:,} within its budget of {limit:,}. Use method="smc", or "tilted" for a built-in prior.'
+    )
+
+
+def _with_finite_draws(found: Estimate, prior: FromDraws, rows: np.ndarray, values: np.ndarray) -> Estimate:
+    """Add the error of a part whose prior is a finite set of draws, each of which was reused."""
+    uses = np.bincount(rows, minlength=len(prior))
+    given.require_enough(np.count_nonzero(uses), prior)
+    residuals = values - values.mean()
+    # Reuse alone gives these sums a variance, which is in the errors already.
+    mcse, log_p_mcse = (
+        math.sqrt(error**2 + max(given.error_of_sum(prior, sums / len(rows)) ** 2 - noise, 0))
+        for error, sums, noise in (
+            (found.mcse, np.bincount(rows, residuals, len(prior)), values.var() / len(rows)),
+            (found.log_p_mcse, uses, 1 / len(rows)),
+        )
+    )
+    return replace(found, mcse=mcse, log_p_mcse=log_p_mcse, ess=values.var(ddof=1) / mcse**2)
