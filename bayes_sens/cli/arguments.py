@@ -35,6 +35,13 @@ def parser() -> ArgumentParser:
     _output(analyze)
     _reader(analyze.add_argument_group("reading the file"))
     _evidence(analyze)
+
+    subgroups = command(
+        "subgroups", "match, then find the subgroups with an effect that hidden bias cannot explain"
+    )
+    _subgroups(subgroups)
+    _output(subgroups)
+    _reader(subgroups.add_argument_group("reading the file"))
     return root
 
 
@@ -160,6 +167,43 @@ def _evidence(command: ArgumentParser) -> None:
         default=[],
     )
     _reader(group, "--evidence-")
+
+
+def _subgroups(command: ArgumentParser) -> None:
+    group = _columns(command)
+    _names(group, "--covariates", "the columns to match on, and to grow a tree of subgroups from", default=[])
+    group.add_argument("--group", metavar="COLUMN", help="given subgroups, in place of the tree")
+    group.add_argument(
+        "--unit-id", metavar="COLUMN", help="identifies units, to check that none is used twice"
+    )
+
+    group = command.add_argument_group("matching")
+    add = group.add_argument
+    add("--matched-set", metavar="COLUMN", help="the sets, if the file is matched already")
+    add("--ratio", type=int, metavar="N", help="controls for each treated unit (default: 1)")
+    add("--caliper", type=float, metavar="SD", help="on the logit propensity (default: 0.2)")
+    add("--distance", choices=("propensity", "mahalanobis"), help="default: propensity")
+    _names(group, "--exact", "columns on which a set must agree; --group is always one")
+
+    add = command.add_argument_group("discovery").add_argument
+    add(
+        "--gamma",
+        type=float,
+        default=1.0,
+        metavar="G",
+        help="the hidden bias to allow for (default: 1, none)",
+    )
+    add("--fdr", type=float, default=0.1, metavar="Q", help="the false discovery rate (default: 0.1)")
+    add(
+        "--alternative",
+        choices=("two-sided", "greater", "less"),
+        default="two-sided",
+        help="the effect's direction (default: two-sided)",
+    )
+    add("--null-effect", type=float, default=0.0, metavar="D", help="the effect under the null (default: 0)")
+    add("--method", choices=("auto", "calibrated", "screening", "bh"), default="auto", help="default: auto")
+    add("--min-sets", type=int, default=20, metavar="N", help="the fewest sets in a leaf (default: 20)")
+    add("--max-groups", type=int, default=20, metavar="N", help="the most leaves (default: 20)")
 
 
 def _bins(text: str) -> tuple[str, int | list[float]]:

@@ -12,6 +12,7 @@ import pandas as pd
 
 import bayes_sens as bs
 from bayes_sens._checks import listing
+from bayes_sens._columns import complete_rows, encode
 from bayes_sens._display import Summary
 from bayes_sens.cli.arguments import READER
 from bayes_sens.cli.words import in_flags, printable
@@ -38,7 +39,7 @@ DEMO: dict[str, Any] = {
 
 def run(options: Namespace) -> None:
     _check_outputs(options)
-    {"demo": _demo, "analyze": _analyze}[options.command](options)
+    {"demo": _demo, "analyze": _analyze, "subgroups": _subgroups}[options.command](options)
 
 
 def _demo(options: Namespace) -> None:
@@ -75,6 +76,52 @@ def _scan(
 
         page = analysis_page(analysis)
     _finish(options, [*opening, *analysis._summaries()], analysis.table, page)
+
+
+def _subgroups(options: Namespace) -> None:
+    from bayes_sens.report.subgroups import discovery_parts
+
+    matcher = {
+        name: v for name, v in _picked(options, "ratio caliper distance exact").items() if v is not None
+    }
+    if options.matched_set is not None and matcher:
+        raise ValueError(f"--matched-set says that the file is matched already. Leave out --{min(matcher)}.")
+    if options.matched_set is None and not options.covariates:
+        raise ValueError("Give --covariates to match on, or --matched-set if the file is matched already.")
+    exact = list(dict.fromkeys(filter(None, [*matcher.pop("exact", ()), options.group])))
+    labels = list(filter(None, [*options.categorical, options.group, options.matched_set, options.unit_id]))
+    columns = [options.treatment, options.outcome, *options.covariates, *exact, *labels]
+    if columns.count(options.outcome) > 1:
+        raise ValueError(f"{options.outcome!r} is the outcome, so it can have no other role. Name it once.")
+    rows = _read(options.file, columns, options, categorical=labels)
+    data, gaps = complete_rows(rows, list(rows), options.missing)
+    notes = [f"Dropped {len(rows) - len(data):,} row(s) with missing values in {', '.join(gaps)}."] * bool(
+        gaps
+    )
+    data = data.assign(**{name: _as_category(data[name]) for name in options.categorical})
+
+    shared = _picked(options, "treatment covariates unit_id") | {
+        "treated": _treated(data, options),
+        "random_seed": options.seed,
+    }
+    matching, sets = None, options.matched_set
+    if sets is None:
+        sets = max(data, key=len) + " set"  # a name that no column has
+        matching = bs.subgroups.match(data, exact=exact, matched_set=sets, **shared, **matcher)
+        data = matching.data
+    settings = _picked(options, "outcome group gamma fdr alternative null_effect method min_sets max_groups")
+    found = bs.subgroups.discover(data, matched_set=sets, **shared, **settings)
+    parts, text = discovery_parts(found, matching, notes), None
+    if options.report:
+        from bayes_sens.report.page import page
+
+        text = page(f"Subgroups for the effect of {options.treatment} on {options.outcome}", parts)
+    _finish(options, [part.summary for part in parts], found.table, text)
+
+
+def _as_category(column: pd.Series) -> pd.Categorical:
+    covariate = encode(column, categorical=True)
+    return pd.Categorical.from_codes(covariate.codes, covariate.levels)
 
 
 def _evidence(study: bs.Study, options: Namespace) -> Any:

@@ -11,7 +11,7 @@ from bayes_sens._checks import listing
 from bayes_sens._display import format_probability
 from bayes_sens._problem import Problem
 from bayes_sens.plots import _canvas as canvas
-from bayes_sens.plots._coordinates import checked, coordinates_of, kinds, natural_units
+from bayes_sens.plots._coordinates import coordinates_of, kinds, natural_units
 from bayes_sens.sampling import BSV
 
 MAX_SCATTERED = 1000  # draws of each kind
@@ -29,7 +29,7 @@ def boundary(result: BSV, *, x: str | None = None, y: str | None = None, ax: Axe
     x, y
         Coordinates, named as the rows of `shares`. By default, the two that move most in the worst case.
     """
-    worst, drawn = checked(result, BSV, "bsv").worst, result._drawn
+    worst, drawn = canvas.checked(result, BSV, "bsv").worst, result._drawn
     problem, coordinates = worst._problem, coordinates_of(worst)
     dimensions = problem.free.sum() - sum(block.kind == "shares" for block in problem.blocks)
     pair = _chosen(coordinates, problem.free, [x, y][: 1 + (dimensions > 1)])

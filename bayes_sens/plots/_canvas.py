@@ -48,6 +48,7 @@ def panels(ax: Any, table: pd.DataFrame, size: tuple[float, float], count: int =
         raise ValueError(f"This plot needs {count} matplotlib axes, as from plt.subplots(1, {count}).")
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
+        panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
         _tables[panel] = table
     return axes
 
@@ -75,12 +76,12 @@ def series(index: int) -> dict[str, Any]:
     return dict(zip(("color", "marker"), _SERIES[index % len(_SERIES)], strict=True))
 
 
-def plain(text: object, width: int = LABEL_WIDTH) -> str:
-    """Wrap a user's text, and keep matplotlib from reading $x_$ as mathematics."""
-    lines = textwrap.wrap(str(text), width)
-    if len(lines) > LABEL_LINES:  # strata that share a start differ at the end
-        lines = [lines[0] + "…", *lines[1 - LABEL_LINES :]]
-    return "\n".join(lines).replace("$", r"\$")
+def plain(text: object, width: int = LABEL_WIDTH, lines: int = LABEL_LINES) -> str:
+    """Fit a user's text, and keep matplotlib from reading $x_$ as mathematics."""
+    whole, keep = str(text), width * lines // 2 - 1
+    if len(whole) > width * lines:  # labels that share a start differ at the end
+        whole = f"{whole[:keep]}…{whole[-keep:]}"
+    return textwrap.fill(whole, width).replace("$", r"\$")
 
 
 def rows_size(labels: Iterable[object], width: float = 7.5) -> tuple[float, float]:
@@ -113,6 +114,12 @@ def plain_log_ticks(axis: Any) -> None:
     )
     axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(NullLocator())
+
+
+def checked(result: Any, kind: type, source: str) -> Any:
+    if not isinstance(result, kind):
+        raise TypeError(f"Expected a result from {source}, not {type(result).__name__}.")
+    return result
 
 
 def require(table: Any, columns: Sequence[str], source: str) -> None:

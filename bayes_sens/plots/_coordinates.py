@@ -1,7 +1,5 @@
 """A result's flat coordinates, under the names and in the units that users know."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -9,12 +7,6 @@ from bayes_sens._problem import Problem
 from bayes_sens._strata import THIN_ARM
 from bayes_sens._wording import as_eps, natural
 from bayes_sens.optimize import WorstCase
-
-
-def checked(result: Any, kind: type, source: str) -> Any:
-    if not isinstance(result, kind):
-        raise TypeError(f"Expected a result from {source}, not {type(result).__name__}.")
-    return result
 
 
 def kinds(problem: Problem) -> np.ndarray:

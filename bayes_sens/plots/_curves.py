@@ -36,7 +36,7 @@ def eps_contour(
         marks = marks.loc[(marks["tau"] - study.estimate).abs().nlargest(benchmarks).index]
     default = bs.eps_grid(study, delta=delta)
     spans = [
-        np.linspace(*_span([*own, *marks[name].dropna()]), 60) if given is None else given
+        np.linspace(*_span([*own, *marks[name].dropna()]), 60).tolist() if given is None else given
         for name, given, own in (("eps0", eps0, default.index), ("eps1", eps1, default.columns))
     ]
     grid = bs.eps_grid(study, eps0=spans[0], eps1=spans[1], delta=delta).sort_index().sort_index(axis=1)

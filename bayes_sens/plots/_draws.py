@@ -9,7 +9,7 @@ from bayes_sens._display import format_probability
 from bayes_sens._strata import THIN_ARM
 from bayes_sens.optimize import WorstCase
 from bayes_sens.plots import _canvas as canvas
-from bayes_sens.plots._coordinates import checked, coordinates_of, kinds, natural_units
+from bayes_sens.plots._coordinates import coordinates_of, kinds, natural_units
 from bayes_sens.sampling import BSV
 
 
@@ -28,7 +28,9 @@ def shares(result: BSV | WorstCase, *, top: int = 30, level: float = 0.9, ax: Ax
     level
         The share of reversing draws inside each line, around their median.
     """
-    worst = result.worst if isinstance(result, BSV) else checked(result, WorstCase, "bsv or worst_case")
+    worst = (
+        result.worst if isinstance(result, BSV) else canvas.checked(result, WorstCase, "bsv or worst_case")
+    )
     problem, reach = worst._problem, fraction("level", level) / 2
     table = coordinates_of(worst)
     if isinstance(result, BSV) and (posterior := result._drawn.posterior):
@@ -63,7 +65,7 @@ def shares(result: BSV | WorstCase, *, top: int = 30, level: float = 0.9, ax: Ax
 
 def tau(result: BSV, *, bins: int = 60, ax: Axes | None = None) -> Axes:
     """Draw the effect under the prior, with the estimate, delta and the reversing part marked."""
-    problem, prior = checked(result, BSV, "bsv").worst._problem, result._drawn.prior
+    problem, prior = canvas.checked(result, BSV, "bsv").worst._problem, result._drawn.prior
     if prior is None:
         raise ValueError('This result holds no draws of its prior. Compute it with method="auto".')
     values, decision = problem.tau(np.concatenate(prior.points)), problem.decision

@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-SETTLED_SHARE = 0.8  # of the bootstrap's replicates that must agree on the first row
-HETEROGENEITY_LEVEL = 0.05
+from bayes_sens.ranking.uncertainty import NOISE_LEVEL
 
 _ARMS = {"OutcomeShift(arm=0": " (control)", "OutcomeShift(arm=1": " (treated)"}
 
@@ -29,6 +28,5 @@ def doubt(rows: pd.DataFrame) -> str:
         return "no reversal is reachable"
     if "top_share" not in rows:
         return "not checked against sampling noise"
-    if first["heterogeneity_p"] > HETEROGENEITY_LEVEL:
-        return "within sampling noise"
-    return "within sampling noise" if first["top_share"] < SETTLED_SHARE else ""
+    unsettled = first["top_share"] < rows.attrs.get("level", 0.9)
+    return "within sampling noise" if unsettled or first["heterogeneity_p"] > NOISE_LEVEL else ""

@@ -11,6 +11,7 @@ import pandas as pd
 import bayes_sens as bs
 from bayes_sens import _checks
 from bayes_sens._display import Displayed, Summary
+from bayes_sens._strata import THIN_ARM
 from bayes_sens._wording import NOISE_WARNING
 from bayes_sens.files import check_writable, write_text
 from bayes_sens.plots._rows import ranked
@@ -22,13 +23,6 @@ from bayes_sens.study import Study
 
 ROWS_SHOWN = 5
 REPLICATES = 200
-
-_HEADINGS = {
-    "CovariateShift": ("Covariate shift", "what if the population's mix differs from the study's?"),
-    "OutcomeShift": ("Outcome model", "what if one arm's mean outcomes are wrong?"),
-    "PropensityShift": ("Propensity model", "what if the propensities are wrong?"),
-    "Confounding": ("Hidden confounding", "what if the arms differ in ways that were not measured?"),
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,11 +68,16 @@ class Analysis(Displayed):
     def _key(self) -> Summary:
         settings = self._sections[0].table.attrs
         sentences = [
+            "Each row is a space of violations, which may differ between the strata of the covariates named. "
             "The worst case is near 1 if a slight violation can reverse the decision, and the BSV is near 1 if "
             "the reversals that the prior expects are slight. P(reversal) is how likely the prior finds one.",
-            "Default priors are wide, so a probability under one is a yardstick and not a forecast. "
+            "The default priors are wide, so read their probabilities as yardsticks and not as forecasts. "
             "Compare rows within one assumption only.",
         ]
+        if any(section.table["thin"].any() for section in self._sections):
+            sentences.append(
+                f'"thin" marks a row that rests on strata with under {THIN_ARM} people in an arm.'
+            )
         if settings["bootstrap"]:
             sentences.append(
                 f"Brackets hold {settings['level']:.0%} intervals from {settings['bootstrap']:,} bootstrap "
@@ -143,43 +142,38 @@ def analyze(
     if bootstrap is None:
         bootstrap = 0 if study._source.is_table else REPLICATES
     shared: dict[str, Any] = {"delta": delta, "draws": draws, "random_seed": _checks.seed(random_seed)}
-    running: dict[str, Any] = {
-        "bootstrap": bootstrap,
-        "level": level,
-        "executor": executor,
-        "progressbar": progressbar,
-    }
-
-    def section(spaces: list[Stratified], prior: Any = None) -> Section:
-        table = bs.scan(study, spaces, None if prior is None else {"evidence": prior}, **shared, **running)
-        leader = spaces[ranked(table.reset_index(drop=True)).index[0]]
-        title, question = _HEADINGS[type(leader).__name__]
-        yardsticks = _yardsticks(study, delta) if isinstance(leader, bs.Confounding) else ()
-        title += "" if prior is None else ", by the evidence"
-        return Section(title, question, table, bs.bsv(study, leader, prior, **shared), yardsticks)
-
-    families, notes = _families(study, subsets, pool)
-    informed = []
-    if evidence is not None:  # first, since it is the likeliest to be refused
-        covered = _covered(evidence, scanned)
-        spaces: list[Stratified] = [
-            bs.CovariateShift(by=by, pool=pool) for by in subsets if set(by) <= set(covered)
-        ]
-        if not spaces:
-            raise ValueError(
-                f"The evidence holds no set of the scanned covariates, {_checks.listing(scanned, 30)}, apart from "
-                "its group. Name its columns with columns=."
-            )
-        informed.append(section(spaces, evidence))
+    running: dict[str, Any] = {"bootstrap": bootstrap, "level": level, "executor": executor}
+    spaces, notes = _spaces(study, subsets, pool)
+    plans: dict[str, tuple[list[Stratified], Any]] = {"default": (spaces, None)}
+    if evidence is not None:
+        plans["evidence"] = _covered(study, spaces, evidence), evidence
+        covered = dict.fromkeys(name for space in plans["evidence"][0] for name in space.by)
         notes.append(f"The evidence covers {', '.join(covered)}.")
-    sections = [section(spaces) for spaces in families]
-    return Analysis(study, float(delta), (*sections[:1], *informed, *sections[1:]), tuple(notes))
+
+    sections = []
+    for name, (spaces, prior) in plans.items():
+        table = bs.scan(
+            study,
+            spaces,
+            {name: prior},
+            rank_within="assumption",
+            progressbar=progressbar,
+            **shared,
+            **running,
+        )
+        # Each section gives its own verdict on its ranking.
+        notes += [note for note in table.attrs["notes"] if "ranking" not in note and note != NOISE_WARNING]
+        for assumption, rows in table.groupby("assumption", sort=False):
+            first = bs.bsv(study, spaces[ranked(rows).index[0]], prior, **shared)
+            sections.append(
+                Section(rows, first, _yardsticks(study, delta) if assumption == "Confounding" else ())
+            )
+    sections.sort(key=lambda section: section.table["assumption"].iloc[0] != "CovariateShift")
+    return Analysis(study, float(delta), tuple(sections), tuple(dict.fromkeys(notes)))
 
 
-def _families(
-    study: Study, subsets: list[Sequence[str]], pool: int
-) -> tuple[list[list[Stratified]], list[str]]:
-    """Return each assumption's spaces, and notes on what they leave out."""
+def _spaces(study: Study, subsets: list[Sequence[str]], pool: int) -> tuple[list[Stratified], list[str]]:
+    """Return the spaces to scan, and notes on what they leave out."""
     notes = []
     if unbinned := [name for name in study.covariates if name not in study.stratifiers]:
         notes.append(
@@ -187,26 +181,34 @@ def _families(
         )
     if not subsets:
         notes.append("With no strata, covariate shift is not scanned and the other violations are constant.")
-    shifts: list[Stratified] = [bs.CovariateShift(by=by, pool=pool) for by in subsets]
+    spaces: list[Stratified] = [bs.CovariateShift(by=by, pool=pool) for by in subsets]
     subsets = subsets or [()]
-    models: list[Stratified] = []
     if study.estimator != "ipw":
-        models += [bs.OutcomeShift(arm=arm, by=by, pool=pool) for by in subsets for arm in (0, 1)]
+        spaces += [bs.OutcomeShift(arm=arm, by=by, pool=pool) for by in subsets for arm in (0, 1)]
     elif study.estimand == "ate":
-        models += [bs.PropensityShift(by=by, pool=pool) for by in subsets]
+        spaces += [bs.PropensityShift(by=by, pool=pool) for by in subsets]
     else:
         notes.append("The propensity model is not scanned: its shift is defined for the ATE only.")
-    hidden: list[Stratified] = [
+    return spaces + [
         bs.Confounding(by=by, pool=pool, additive=study.negative_outcome) for by in subsets
-    ]
-    return [spaces for spaces in (shifts, models, hidden) if spaces], notes
+    ], notes
 
 
-def _covered(evidence: Any, scanned: Sequence[str]) -> list[str]:
+def _covered(study: Study, spaces: list[Stratified], evidence: Any) -> list[Stratified]:
+    """Return the covariate shifts that the evidence speaks of, fitting it now so that a refusal comes early."""
     if not isinstance(evidence, bs.priors.Empirical):
         raise TypeError(f"evidence must be a priors.Empirical, not {type(evidence).__name__}.")
     held = evidence._evidence
-    return [name for name in scanned if held.column_of(name) in set(held.data) - set(held.group)]
+    known = {name for name in study.stratifiers if held.column_of(name) in set(held.data) - set(held.group)}
+    covered: list[Stratified] = [s for s in spaces if isinstance(s, bs.CovariateShift) and set(s.by) <= known]
+    if not covered:
+        raise ValueError(
+            "The evidence holds none of the scanned sets of covariates, apart from its group. "
+            "Name its columns with columns=."
+        )
+    for space in covered:
+        evidence.fit(study, space)
+    return covered
 
 
 def _yardsticks(study: Study, delta: float) -> tuple[str, ...]:
@@ -223,4 +225,8 @@ def _yardsticks(study: Study, delta: float) -> tuple[str, ...]:
         )
     constant = bs.worst_case(study, bs.Confounding(additive=study.negative_outcome), delta=delta)
     tipping = f"If it is the same for everyone, the decision reverses at {constant.tipping_point}."
-    return (f"{units} {tipping}" if constant.reachable else units,)
+    sentences = [f"{units} {tipping}" if constant.reachable else units]
+    if study.binary_outcome and constant.reachable:
+        e_value = bs.e_value(study, delta=delta)._summary()
+        sentences.append(" ".join([f"{e_value.title}.", *e_value.sentences]))
+    return tuple(sentences)

@@ -4,7 +4,6 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -16,7 +15,7 @@ from matplotlib.figure import Figure
 from bayes_sens import plots
 from bayes_sens._display import Summary, format_number
 from bayes_sens.plots._canvas import detached
-from bayes_sens.report.section import Section
+from bayes_sens.report.section import Part, Section
 
 if TYPE_CHECKING:
     from bayes_sens.report.analysis import Analysis
@@ -25,12 +24,6 @@ ROWS_SHOWN = 10
 
 # The browser draws the text, in any script, and a fixed salt makes the file the same from run to run.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bayes_sens"}
-
-
-@dataclass(frozen=True)
-class Part:
-    summary: Summary
-    figures: Sequence[tuple[str, Callable[[], Any]]] = ()  # captions, and the calls that draw
 
 
 def analysis_page(analysis: "Analysis") -> str:

@@ -1,31 +1,49 @@
 """One assumption's scan under one prior, as a short table and a few sentences."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayes_sens._display import Summary, format_number, format_probability
 from bayes_sens._strata import THIN_ARM
-from bayes_sens._wording import NOISE_WARNING, reversal_phrase
-from bayes_sens.plots._rows import HETEROGENEITY_LEVEL, doubt, ranked, row_names
+from bayes_sens._wording import reversal_phrase
+from bayes_sens.plots._rows import doubt, ranked, row_names
+from bayes_sens.ranking.uncertainty import NOISE_LEVEL
 from bayes_sens.sampling import BSV
+
+ALIKE = 0.02  # worst cases this close together do not tell spaces apart
+
+_HEADINGS = {
+    "CovariateShift": ("Covariate shift", "what if the population's mix differs from the study's?"),
+    "OutcomeShift": ("Outcome model", "what if one arm's mean outcomes are wrong?"),
+    "PropensityShift": ("Propensity model", "what if the propensities are wrong?"),
+    "Confounding": ("Hidden confounding", "what if the arms differ in ways that were not measured?"),
+}
+
+
+@dataclass(frozen=True)
+class Part:
+    """A piece of a report."""
+
+    summary: Summary
+    figures: Sequence[tuple[str, Callable[[], Any]]] = ()  # captions, and the calls that draw
 
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    title: str
-    question: str
     table: pd.DataFrame
     first: BSV  # the first row again, for its prior's range and its draws
     yardsticks: tuple[str, ...] = ()
 
     def summary(self, rows: int) -> Summary:
-        shown = self._reachable.head(rows)
-        return Summary(
-            f"{self.title}: {self.question}", self._sentences(), _readable(shown) if len(shown) else None
-        )
+        shown, row = self._reachable.head(rows), self.table.iloc[0]
+        title, question = _HEADINGS[row["assumption"]]
+        title += ", by the evidence" * (row["prior"] == "evidence")
+        return Summary(f"{title}: {question}", self._sentences(), _readable(shown) if len(shown) else None)
 
     @property
     def _reachable(self) -> pd.DataFrame:
@@ -42,21 +60,26 @@ class Section:
                 *self.yardsticks,
             ]
         first = rows.iloc[0]
-        lead = "First row" if count == 1 or doubt(self.table) else "Most sensitive"
+        lead = "First row" if count == 1 or doubt(self.table) else "Highest BSV"
         implied = self.first._ranges(0.9).sentence()
         sentences = [
             f"{len(rows):,} of {count:,} spaces can take {goal}. {self._verdict(first)}".strip(),
             f"{lead}: {_finding(first)} The prior is {self.first.prior}. {implied}".strip(),
-            *self.first.notes,
+            *dict.fromkeys(
+                [*self.first.notes, *(n for law in self.first._laws for n in getattr(law, "notes", ()))]
+            ),
         ]
+        if count > 1 and np.ptp(self.table["worst_case"]) < ALIKE:
+            sentences[0] += (
+                " The worst cases barely differ, so the order says more of the prior than of the data."
+            )
         if first["thin"]:
             sentences.append(
                 f"That row rests on strata with under {THIN_ARM} people in an arm; join them with pool={THIN_ARM}."
             )
             if not rows["thin"].all():
                 sentences.append(f"The first row that does not: {_finding(rows[~rows['thin']].iloc[0])}")
-        notes = [note for note in self.table.attrs["notes"] if note != NOISE_WARNING]
-        return [*sentences, *notes, *self.yardsticks]
+        return [*sentences, *self.yardsticks]
 
     def _near_miss(self) -> list[str]:
         share = self.table["reachable_share"].max() if "reachable_share" in self.table else 0
@@ -70,7 +93,7 @@ class Section:
         if "top_share" not in first:
             return "Their order was not checked against sampling noise, so do not read it as a finding."
         agreed = f"the first row comes first in {first['top_share']:.0%} of bootstrap replicates"
-        if (p := first["heterogeneity_p"]) > HETEROGENEITY_LEVEL:
+        if (p := first["heterogeneity_p"]) > NOISE_LEVEL:
             agreed += f", and its strata's effects do not clearly differ (adjusted p = {p:.2f})"
         return (
             f"Their order is within sampling noise: {agreed}."

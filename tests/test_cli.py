@@ -1,0 +1,223 @@
+import subprocess
+import sys
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import bayes_sens as bs
+from bayes_sens.cli import main
+
+COLUMNS = ["--treatment", "z", "--outcome", "y", "--covariates", "site", "age"]
+QUICK = ["--bootstrap", "0", "--draws", "100"]
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    """A file, study.csv, in the working folder. Treatment helps at one site and harms at the other."""
+    monkeypatch.chdir(tmp_path)
+    rng, size = np.random.default_rng(1), 900
+    data = pd.DataFrame({"site": rng.choice(["north", "south"], size), "age": rng.integers(20, 80, size)})
+    data["z"], data["w"] = rng.integers(2, size=size), rng.integers(1, 5, size)
+    data["y"] = 1 * (rng.random(size) < 0.35 + data["z"] * np.where(data["site"] == "north", 0.55, -0.25))
+    data["arm"], data["took"] = np.where(data["z"], "drug", "usual"), np.where(data["z"], "Yes", "no")
+    data["gappy"] = data["age"].mask(data.index < 7)
+    data.to_csv("study.csv", index=False)
+    return data
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        try:
+            status = main(arguments)
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsys.readouterr()
+        return status, " ".join(out.split()), err
+
+    return run
+
+
+@pytest.fixture
+def analyze(run, data):
+    return lambda *options: run("analyze", "study.csv", *COLUMNS, *QUICK, *options)
+
+
+def test_help_loads_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "bayes_sens", "analyze", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--bins" in done.stdout
+    assert "numpy" not in done.stderr
+
+
+def test_the_demo_gives_the_estimate_and_intervals(run):
+    status, out, err = run("demo", "--bootstrap", "10", "--scan", "age", "--draws", "100")
+    assert (status, err) == (0, "")
+    assert "gained_5kg: 0.170 (95% interval" in out
+    assert "without bins: smokeintensity, smokeyrs, wt71." in out
+    assert "90% intervals from 10 bootstrap replicates" in out
+    assert out.count("The decision reverses if") == 3
+
+
+@pytest.mark.parametrize(
+    ("flags", "options", "settings"),
+    [
+        (
+            "--bins age=45,60 --delta 0.05 --seed 7",
+            {"bins": {"age": [45, 60]}},
+            {"delta": 0.05, "random_seed": 7},
+        ),
+        ("--bins age=q3 --sizes 2 --pool 80", {"bins": {"age": 3}}, {"sizes": 2, "pool": 80}),
+        (
+            "--estimator aipw --estimand att --weights w",
+            {"estimator": "aipw", "estimand": "att", "weights": "w"},
+            {},
+        ),
+        ("--treatment arm --treated usual", {"treatment": "arm", "treated": "usual"}, {}),
+        ("--treatment took --treated No", {"treated": 0}, {}),
+        (
+            "--covariates gappy --missing drop",
+            {"covariates": ["site", "age", "gappy"], "missing": "drop"},
+            {},
+        ),
+    ],
+)
+def test_the_output_is_the_librarys(analyze, data, flags, options, settings):
+    assert analyze("--output", "out.csv", *flags.split())[0] == 0
+    study = bs.Study.from_data(
+        data, **{"treatment": "z", "outcome": "y", "covariates": ["site", "age"]} | options
+    )
+    expected = bs.analyze(study, bootstrap=0, draws=100, **settings).table
+    columns = ["space", "worst_case", "bsv", "log_p_reversal"]
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv")[columns], expected[columns])
+
+
+def test_the_readers_options_reach_it(analyze, data):
+    clean = analyze()
+    data.astype({"age": float}).to_csv("study.csv", sep="|", decimal=",", encoding="utf-16", index=False)
+    assert analyze("--delimiter", "|", "--decimal", ",", "--encoding", "utf-16") == clean
+    assert "in 'site'" in analyze("--delimiter", "|", "--encoding", "utf-16", "--na-values", "north")[2]
+
+
+def test_evidence_is_recoded_and_weighted(analyze, data):
+    evidence = pd.DataFrame(
+        {"Place": ["N", "S"] * 3, "year": [1, 1, 2, 2, 3, 3], "n": [60, 40, 30, 70, 45, 55]}
+    )
+    evidence.to_csv("evidence.csv", index=False)
+    flags = [
+        "--evidence",
+        "evidence.csv",
+        "--evidence-group",
+        "year",
+        "--evidence-counts",
+        "n",
+        "--output",
+        "out.csv",
+    ]
+    assert "--evidence-columns" in analyze(*flags)[2]
+    flags += ["--evidence-columns", "site=Place"]
+    assert "--evidence-recode site:N=..." in analyze(*flags)[2]
+    assert "by the evidence" in analyze(*flags, "--evidence-recode", "site:N=north", "site:S=south")[1]
+
+    prior = bs.priors.Empirical(evidence.assign(site=["north", "south"] * 3), group="year", counts="n")
+    study = bs.Study.from_data(data, treatment="z", outcome="y", covariates=["site", "age"])
+    expected = bs.bsv(study, bs.CovariateShift(by=["site"]), prior).p_reversal
+    assert pd.read_csv("out.csv").query("prior == 'evidence'")["p_reversal"].item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ("--outcome yy", "'yy'"),
+        ("--covariates gappy", "7 in 'gappy'. Fill them, or pass --missing drop"),
+        ("--treatment arm", "which is treated with --treated."),
+        ("--treatment w", "two levels"),
+        ("--scan age", "as in --bins age=q3, or list it in --categorical."),
+        ("--bins age", "age=45,60"),
+        ("--bins age=30 age=40", "twice"),
+        ("--bins w=2", "--bins names 'w'"),
+        ("--delta nan", "--delta must be a finite number"),
+        ("--seed -1", "--seed must be a whole number"),
+        ("--decimal x", "--decimal is '.' or ','"),
+        ("--estimator magic", "invalid choice"),
+        ("--evidence-group year", "Name it with --evidence."),
+        ("--output study.csv", "would overwrite the input"),
+        ("--report ./study.csv", "would overwrite the input"),
+        ("--evidence e.csv --output e.csv", "would overwrite --evidence"),
+        ("--report notes.txt", ".html"),
+        ("--output nowhere/out.csv", "no folder"),
+    ],
+)
+def test_an_error_is_one_line_in_the_command_lines_words(analyze, tmp_path, monkeypatch, flags, advice):
+    (tmp_path / "old.csv").write_text("old")
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    monkeypatch.setattr("bayes_sens.ranking.rows.Task.run", lambda _: pytest.fail("The long work began."))
+    status, out, err = analyze("--output", "old.csv", *flags.split())
+    assert status in (1, 2)
+    assert (out, err.count("\n")) == ("", 1)
+    assert advice in err
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_a_link_to_the_input_is_not_written(analyze, tmp_path):
+    (tmp_path / "link.csv").symlink_to("study.csv")
+    assert "would overwrite the input" in analyze("--output", "link.csv")[2]
+
+
+def test_ctrl_c_is_quiet_and_writes_nothing(analyze, tmp_path, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(bs.plots, "ranking", interrupt)
+    assert analyze("--output", "out.csv", "--report", "out.html") == (130, "", "")
+    assert [file.name for file in tmp_path.iterdir()] == ["study.csv"]
+
+
+def test_labels_stay_text(run, data):
+    data.assign(**{"=1+1": data["site"] + "\x1b[2J"}).to_csv("study.csv", index=False)
+    arguments = "analyze", "study.csv", *COLUMNS[:5], "=1+1", *QUICK
+    assert r"\x1b[2J" in run(*arguments, "--output", "out.csv")[1]
+    assert set(pd.read_csv("out.csv")["by"]) == {"'=1+1"}
+    data.assign(**{"=1+1": data["site"]}).to_csv("study.csv", index=False)
+    run(*arguments, "--output", "out.xlsx")
+    cells = [
+        cell for row in openpyxl.load_workbook("out.xlsx").active for cell in row if cell.value == "=1+1"
+    ]
+    assert {cell.data_type for cell in cells} == {"s"}
+
+
+@pytest.mark.filterwarnings("always:In 'site'")
+def test_a_warning_is_one_line(analyze, data):
+    data.assign(site=data["site"].mask(data.index < 9, data["site"].str.upper())).to_csv(
+        "study.csv", index=False
+    )
+    status, _, err = analyze()
+    assert (status, err.count("\n")) == (0, 1)
+    assert err.startswith("bayes-sens: warning: In 'site'")
+
+
+def test_subgroups_match_and_find_both_sites(run, data, tmp_path):
+    flags = ["--group", "site", "--gamma", "1.2", "--output", "out.csv", "--report", "out.html"]
+    status, out, _ = run("subgroups", "study.csv", *COLUMNS, *flags)
+    assert status == 0
+    assert "were matched" in out
+    found = pd.read_csv("out.csv").query("selected")
+    assert dict(zip(found["group"], found["direction"], strict=True)) == {"north": "greater", "south": "less"}
+    assert (tmp_path / "out.html").read_text().count("<img") == 3
+
+    data.sort_values("y").to_csv("study.csv", index=False)
+    assert out.startswith(run("subgroups", "study.csv", *COLUMNS, *flags[:4])[1])
+
+
+def test_subgroups_take_a_matched_file(run, data):
+    matched = bs.subgroups.match(data, treatment="z", covariates=["age"], exact="site").data
+    matched.to_csv("study.csv", index=False)
+    arguments = "subgroups", "study.csv", *COLUMNS[:4], "--matched-set", "set", "--group", "site"
+    assert run(*arguments, "--alternative", "less", "--output", "out.csv")[0] == 0
+    table = pd.read_csv("out.csv", index_col="group")
+    means = matched.groupby(["z", "site"])["y"].mean()
+    np.testing.assert_allclose(table["effect"], means[1] - means[0])
+    assert table["selected"].tolist() == [False, True]
+    assert "Leave out --ratio" in run(*arguments, "--ratio", "2")[2]
