@@ -16,7 +16,7 @@ _CELLS_PER_BATCH = 2_000_000
 def upper_tail(group: np.ndarray, weight: np.ndarray, observed: np.ndarray, chance: float) -> np.ndarray:
     """P(sum of weight * Bernoulli(chance) >= observed) in each group.
 
-    ``group`` and ``weight`` are integers with an entry per sign. The last axis of ``observed`` has an
+    `group` and `weight` are integers with an entry per sign. The last axis of `observed` has an
     entry per group; leading axes ask for several thresholds at the cost of one.
     """
     n_groups = observed.shape[-1]
@@ -41,7 +41,7 @@ def upper_tail(group: np.ndarray, weight: np.ndarray, observed: np.ndarray, chan
 
 
 def _wrapped_law(counts: np.ndarray, levels: np.ndarray, chance: float, width: int) -> np.ndarray:
-    """The law of each row's weighted sum modulo ``width``."""
+    """The law of each row's weighted sum modulo `width`."""
     log_factor = np.log(1 - chance + chance * np.exp(-2j * np.pi * np.arange(width) / width))
     log_factors = log_factor[np.outer(levels, np.arange(width // 2 + 1)) % width]
     return fft.irfft(np.exp(counts @ log_factors), width)

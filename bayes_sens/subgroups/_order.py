@@ -6,10 +6,10 @@ on the groups' covariates, and is refitted as dropped groups give up their signs
 """
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
 
 ROUNDS = {"fixed": 1, "refitted": 8}
 _GROUPS_FOR_REGRESSION = 10
+_PENALTIES = np.logspace(-2, 3, 6)[:, None]
 
 
 def screening_order(
@@ -22,29 +22,44 @@ def screening_order(
 ) -> np.ndarray:
     """All groups, in the order in which they would be dropped.
 
-    ``apparent`` is each set's effect if its hidden sign is favourable. ``actual`` is its effect with the
-    sign known, and is read only for groups already dropped. ``keys`` break ties.
+    `apparent` is each set's effect if its hidden sign is favourable. `actual` is each group's effect with
+    its signs known, and is read only once the group is dropped. `keys` break ties.
     """
     sizes = np.bincount(group)
-    effect, true_effect = np.bincount(group, apparent) / sizes, np.bincount(group, actual) / sizes
-    variance = max(apparent.var(), 1e-12) / sizes
+    effect, variance = np.bincount(group, apparent) / sizes, max(apparent.var(), 1e-12) / sizes
+    informed = covariates.shape[1] > 0 and len(sizes) >= _GROUPS_FOR_REGRESSION
+    regression = _Ridge(covariates, sizes) if informed else None
     ranking, n_dropped = np.arange(len(sizes)), 0
     for _ in range(ROUNDS[order]):
+        expected, between = effect, np.inf
+        if regression:
+            expected = regression.fitted(effect)
+            between = max(np.mean((effect - expected) ** 2 - variance), variance.mean() / 4)
         left = ranking[n_dropped:]
-        promise = _promise(effect, variance, covariates, np.average(effect[left], weights=sizes[left]))
+        typical = effect[left] @ sizes[left] / sizes[left].sum()
+        # By how many posterior standard deviations each group's effect exceeds that of those left.
+        promise = ((effect - typical) / variance + (expected - typical) / between) / np.sqrt(
+            1 / variance + 1 / between
+        )
         ranking[n_dropped:] = left[np.lexsort((keys[left], promise[left]))]
         n_dropped += len(left) // 5
-        effect[ranking[:n_dropped]] = true_effect[ranking[:n_dropped]]
+        effect[ranking[:n_dropped]] = actual[ranking[:n_dropped]]
     return ranking
 
 
-def _promise(effect: np.ndarray, variance: np.ndarray, covariates: np.ndarray, typical: float) -> np.ndarray:
-    """By how many posterior standard deviations each group's effect exceeds the ``typical`` one."""
-    if covariates.shape[1] == 0 or len(effect) < _GROUPS_FOR_REGRESSION:
-        return (effect - typical) / np.sqrt(variance)
-    model = RidgeCV(alphas=len(effect) * np.logspace(-2, 3, 6))
-    expected = model.fit(covariates, effect, sample_weight=variance.mean() / variance).predict(covariates)
-    between = max(np.mean((effect - expected) ** 2 - variance), variance.mean() / 4)
-    return ((effect - typical) / variance + (expected - typical) / between) / np.sqrt(
-        1 / variance + 1 / between
-    )
+class _Ridge:
+    """Weighted ridge regression tuned by generalised cross-validation. One SVD serves every refit."""
+
+    def __init__(self, covariates: np.ndarray, sizes: np.ndarray) -> None:
+        self.share = sizes / sizes.sum()
+        self.root = np.sqrt(self.share)
+        centred = self.root[:, None] * (covariates - self.share @ covariates)
+        self.basis, singular, _ = np.linalg.svd(centred, full_matrices=False)
+        self.shrinkage = singular**2 / (singular**2 + _PENALTIES)
+
+    def fitted(self, effect: np.ndarray) -> np.ndarray:
+        mean = self.share @ effect
+        target = self.root * (effect - mean)
+        fits = (self.shrinkage * (target @ self.basis)) @ self.basis.T
+        spare = len(effect) - 1 - self.shrinkage.sum(axis=1)
+        return mean + fits[np.argmin(((target - fits) ** 2).sum(axis=1) / spare**2)] / self.root

@@ -30,7 +30,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
-    """``k`` signs of each group are hidden, and they count as positive at a p-value of ``cutoff``."""
+    """`k` signs of each group are hidden, and they count as positive at a p-value of `cutoff`."""
 
     method: str
     k: int | None = None
@@ -38,7 +38,7 @@ class Plan:
 
 
 def choose_plan(n_signs: np.ndarray, request: Request) -> Plan:
-    """``n_signs`` counts the sets of each group that have a non-zero sign."""
+    """`n_signs` counts the sets of each group that have a non-zero sign."""
     if request.method not in ("auto", "calibrated", "screening"):
         return Plan(request.method)
     n_signs = n_signs[n_signs > 0] if n_signs.any() else np.ones(1, dtype=int)
@@ -51,8 +51,8 @@ def choose_plan(n_signs: np.ndarray, request: Request) -> Plan:
         k = request.k
     elif large <= 5 and len(n_signs) >= 12 * request.gamma / request.fdr:
         k = 1  # with many tiny groups, the other signs do more good in the order than in the test
-    elif request.two_sided and request.gamma > 1 and small >= 20:
-        k = (small + 1) // 2  # the other half gives the direction
+    elif request.method == "screening" or (request.two_sided and request.gamma > 1 and small >= 20):
+        k = (small + 1) // 2  # weak signs would dilute an unweighted vote, but can give the direction
     else:
         k = int(n_signs.max())
     # The fewer the signs, the coarser their p-values, and the looser the cutoff must be.

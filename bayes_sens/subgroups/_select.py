@@ -39,7 +39,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Selection:
-    """An entry per group in each array. ``order`` lists the groups as screening would drop them."""
+    """An entry per group in each array. `order` lists the groups as screening would drop them."""
 
     plan: Plan
     selected: np.ndarray
@@ -116,7 +116,7 @@ def _p_values(
     two_sided: bool | np.ndarray,
     mid: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's exact p-value, doubled where ``two_sided``, and the side on which it was taken."""
+    """Each group's exact p-value, doubled where `two_sided`, and the side on which it was taken."""
     above, below = evidence.per_group(weight * (sign > 0)), evidence.per_group(weight * (sign < 0))
     flipped = two_sided & (below > above)
     observed = np.where(flipped, below, above) + np.arange(1 + mid)[:, None]
@@ -139,15 +139,17 @@ def _order(evidence: Evidence, hidden: np.ndarray, direction: np.ndarray, order:
     side = direction[evidence.group]
     upper, lower = trimmed(np.stack([evidence.revealed.upper, evidence.revealed.lower]))
     favourable = np.select([side > 0, side < 0], [upper, -lower], np.maximum(upper, -lower))
-    actual = side * np.where(evidence.sign > 0, upper, lower)
-    apparent = np.where(hidden, favourable, actual)
+    observed = np.where(evidence.sign > 0, upper, lower)
+    apparent = np.where(hidden, favourable, side * observed)
+    mean = evidence.per_group(observed) / np.bincount(evidence.group)
+    actual = np.where(direction == 0, np.abs(mean), direction * mean)
     return screening_order(apparent, actual, evidence.group, evidence.covariates, evidence.keys, order)
 
 
 def _attained(n_signs: np.ndarray, chance: float, cutoff: float) -> float:
     """The largest null chance of a positive group, when each needs the fewest votes that keep it in bounds.
 
-    The bound is ``cutoff``, raised if need be until a unanimous vote in the smallest group meets it.
+    The bound is `cutoff`, raised if need be until a unanimous vote in the smallest group meets it.
     """
     if len(n_signs) == 0:
         return cutoff

@@ -12,7 +12,7 @@ from bayes_sens._columns import numbers, require_columns, treatment_indicator
 
 @dataclass(frozen=True)
 class Block:
-    """The sets of one size. ``rows`` has a column per set, and the treated unit comes first."""
+    """The sets of one size. `rows` has a column per set, and the treated unit comes first."""
 
     sets: np.ndarray
     rows: np.ndarray
@@ -79,7 +79,7 @@ def read_sets(
     treated: Hashable | None,
     unit_id: str | None,
 ) -> MatchedSets:
-    """Check that every set has one treated unit and a control, and that ``complete`` has no gaps."""
+    """Check that every set has one treated unit and a control, and that `complete` has no gaps."""
     needed = [treatment, *complete, *([] if unit_id is None else [unit_id])]
     require_columns(data, [matched_set, *needed])
     if len({treatment, matched_set}) < 2 or treatment in complete:
@@ -126,6 +126,6 @@ def read_numbers(sets: MatchedSets, column: pd.Series) -> np.ndarray:
 
 
 def refuse(labels: pd.Index, offending: np.ndarray, problem: str, remedy: str) -> None:
-    """Raise if any sets are ``offending``, given as a mask or as positions."""
+    """Raise if any sets are `offending`, given as a mask or as positions."""
     if len(named := labels[offending].unique()):
         raise ValueError(f"{problem}: {listing(named)}. {remedy}.")

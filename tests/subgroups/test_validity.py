@@ -1,0 +1,141 @@
+"""Each link in the argument that the false discovery rate is held."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from bayes_sens.subgroups import discover
+from bayes_sens.subgroups._exact import ERROR, upper_tail
+from bayes_sens.subgroups._screen import calibrate, screen
+from bayes_sens.subgroups._select import _attained
+from benchmarks.subgroups_simulation import FDR, GUARANTEED, Design, measure, simulate
+
+COLUMNS = {"treatment": "z", "outcome": "y", "matched_set": "set"}
+
+
+@pytest.mark.parametrize("chance", [0.5, 0.75])
+def test_exact_tails_match_enumeration(chance):
+    weights = np.array([1, 2, 2, 5, 9, 16, 16])
+    signs = np.array(list(itertools.product([0, 1], repeat=len(weights))))
+    mass = np.where(signs, chance, 1 - chance).prod(axis=1)
+    thresholds = np.arange(weights.sum() + 2)[:, None]
+    found = upper_tail(np.zeros(len(weights), dtype=int), weights, thresholds, chance)[:, 0]
+    assert found == pytest.approx((signs @ weights >= thresholds) @ mass, abs=2 * ERROR)
+
+
+def test_exact_tails_of_large_and_empty_groups_are_binomial_and_never_too_small():
+    sizes = np.array([0, 3, 400, 50_000])
+    heads = np.rint(sizes * np.array([0, 0.6, 0.664, 0.67, 0.7, 1])[:, None])
+    found = upper_tail(np.repeat(np.arange(4), sizes), np.full(sizes.sum(), 3), 3 * heads, 2 / 3)
+    excess = found - stats.binom.sf(heads - 1, sizes, 2 / 3)
+    assert excess.min() >= 0
+    assert excess.max() < 2 * ERROR
+
+
+def test_the_vote_is_stricter_than_a_majority():
+    # At Gamma 2, two votes of three come up with chance 20/27, which is above 2/3; all three are needed.
+    assert _attained(np.array([3]), 2 / 3, 2 / 3) == pytest.approx(8 / 27)
+    assert _attained(np.array([1, 3]), 2 / 3, 0.1) == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize("n_active", [0, 2])
+def test_screening_and_calibration_hold_the_fdr_over_every_outcome(n_active):
+    levels, cutoff, fdr, n_null = np.array([0.05, 0.2, 1.0]), 0.2, 0.3, 6
+    order = np.arange(n_null + n_active)
+    rates = np.zeros(2)
+    for outcome in map(list, itertools.product(range(3), repeat=n_null)):
+        p_value = np.r_[levels[outcome], np.zeros(n_active)]
+        sign = np.where(p_value <= cutoff, 1, -1)
+        left, passed = screen(sign, order, cutoff / (1 - cutoff), fdr)
+        selected = np.array([left & (sign > 0) & passed, calibrate(p_value, sign, left, cutoff, fdr)])
+        assert (selected[0] <= selected[1]).all()
+        chance = np.diff(levels, prepend=0)[outcome].prod()
+        rates += chance * selected[:, :n_null].sum(axis=1) / np.maximum(selected.sum(axis=1), 1)
+    assert fdr / 2 < rates[0] <= rates[1] <= fdr
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        Design(gamma=1, active=0, outcome="binary"),
+        Design(gamma=2, active=0, outcome="tied", unequal=True, groups=20),
+        Design(gamma=3, effect=2, outcome="heavy", sets=15),
+        Design(gamma=2, effect=1.5, tree=True, groups=20, sets=15, order="fixed"),
+        Design(gamma=1, two_sided=True, groups=150, sets=4, k=1),
+    ],
+    ids=["binary", "tied-unequal", "heavy", "tree", "two-sided"],
+)
+def test_fdr_under_the_worst_bias_in_files_sorted_by_outcome(design):
+    result = measure(design, GUARANTEED, runs=80)
+    assert (result.fdr <= FDR + 3 * result.fdr_se).all(), result
+
+
+def test_the_guarantee_ends_where_bias_exceeds_gamma():
+    result = measure(Design(gamma=1, bias=3, active=0), ("auto",), runs=10)
+    assert result.fdr.item() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("design", "target"), [(Design(200, 5, 1.5, 1), 0.83), (Design(20, 50, 0.6, 1.5), 0.89)]
+)
+def test_auto_is_powerful_in_opposite_designs(design, target):
+    result = measure(design, ("auto",), runs=40).loc["auto"]
+    assert result.power > target - 3 * result.power_se
+
+
+def mirrored(data, sets):
+    """Moves the treatment, in the given sets of four, to the unit of the mirror rank."""
+    rank = data.groupby("set").y.rank()
+    treated_rank = (rank * data.z).groupby(data["set"]).transform("sum")
+    return data.assign(z=np.where(data["set"].isin(sets), rank == 5 - treated_rank, data.z))
+
+
+@pytest.mark.parametrize("magnitude", ["np", "max", "top-gap", "median-split"])
+def test_no_sign_reaches_the_tree_or_the_plan(magnitude):
+    data = simulate(Design(), np.random.default_rng(1))
+    options = COLUMNS | {"covariates": ["x1", "x2"], "magnitude": magnitude, "method": "calibrated"}
+    found, flipped = (discover(d, **options) for d in (data, mirrored(data, range(1000))))
+    assert found.selected != flipped.selected
+    pd.testing.assert_frame_equal(found.tree.drop(columns="selected"), flipped.tree.drop(columns="selected"))
+    assert found.groups.equals(flipped.groups)
+    assert (found.k, found.cutoff) == (flipped.k, flipped.cutoff)
+
+
+@pytest.mark.parametrize("alternative", ["greater", "two-sided"])
+@pytest.mark.parametrize("k", [2, 10])
+def test_a_groups_hidden_signs_change_nothing_until_it_is_dropped(k, alternative):
+    data = simulate(Design(sets=10), np.random.default_rng(2))
+    gap = (data.y * data.z - data.y * mirrored(data, range(400)).z).groupby(data["set"]).sum().abs()
+    hidden = gap.index[gap.groupby(gap.index // 10).rank(ascending=False) <= k]
+    options = COLUMNS | {"group": "group", "covariates": ["x1", "x2"], "k": k, "alternative": alternative}
+
+    def ranks(sets):
+        return discover(mirrored(data, sets), **options).table.screening_rank
+
+    original = ranks([])
+    assert ranks(hidden).idxmin() == original.idxmin()
+    early = original <= 20
+    assert ranks(hidden[~early[hidden // 10]])[early].equals(original[early])
+    assert not ranks(hidden).equals(original)  # revealed signs do refit the order
+
+
+def test_ties_are_broken_at_random_and_not_by_position():
+    # The treated unit shares the top three ranks of four, so its sign is + or 0 or 0 with equal chances.
+    n = 3000
+    data = pd.DataFrame(
+        {"set": np.repeat(np.arange(n), 4), "z": [1, 0, 0, 0] * n, "y": [1, 1, 1, 0] * n, "g": 1}
+    )
+    sign = discover(data, **COLUMNS, group="g")._evidence.sign
+    assert sign.min() == 0
+    assert abs(sign.mean() - 1 / 3) < 4 * np.sqrt(2 / 9 / n)
+
+
+def test_rounding_error_from_the_null_effect_is_no_evidence():
+    data = simulate(Design(active=0, outcome="tied"), np.random.default_rng(3)).assign(y=lambda d: d.y / 10)
+    plain = discover(data, **COLUMNS, group="group")
+    shifted = discover(data.assign(y=data.y + 0.2 * data.z), **COLUMNS, group="group", null_effect=0.2)
+    columns = ["p_value", "selected"]
+    pd.testing.assert_frame_equal(shifted.table[columns], plain.table[columns])
