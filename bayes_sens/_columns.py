@@ -135,18 +135,18 @@ def encode(
     if column.dtype == object:
         column = column.infer_objects()
     if bins is not None:
-        return _binned(name, numbers(column), bins, weights)
+        return _binned(name, numbers(column).copy(), bins, weights)
     if column.dtype.kind in "mM" and not categorical:
         raise ValueError(
             f"Column {name!r} holds dates or times. Convert it to numbers, or list it in categorical=."
         )
     if column.dtype.kind in "iuf" and not categorical and _is_continuous(column.iloc[:1000]):
-        return Covariate(name, values=numbers(column))
+        return Covariate(name, values=numbers(column).copy())
     codes, found = pd.factorize(column)
     if column.dtype.kind in "iuf":
         numbers(pd.Series(found, name=name))
         if not categorical and _is_continuous(pd.Series(found)):
-            return Covariate(name, values=numbers(column))
+            return Covariate(name, values=numbers(column).copy())
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "biufmM":
         order = found.argsort()
         levels, position = [label(value) for value in found[order]], order.argsort()

@@ -29,6 +29,10 @@ class Law:
 class DirichletLaw(Law):
     alpha: np.ndarray
 
+    @property
+    def concentration(self) -> float:
+        return float(self.alpha.sum())
+
     def variable(self, context: PriorContext) -> Any:
         import pymc as pm
 
@@ -43,6 +47,10 @@ class DirichletLaw(Law):
 class BetaLaw(Law):
     alpha: np.ndarray
     beta: np.ndarray
+
+    @property
+    def concentration(self) -> float:
+        return float((self.alpha + self.beta).max())
 
     def variable(self, context: PriorContext) -> Any:
         import pymc as pm

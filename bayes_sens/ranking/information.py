@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
+from bayes_sens._display import format_probability
 from bayes_sens._wording import natural
 from bayes_sens.priors.choice import choose
 from bayes_sens.sampling import BSV, Method, bsv, draw_prior
 from bayes_sens.spaces import Space
 from bayes_sens.study import Study
 
+CERTAIN = 1e-10  # a chance of error below which thresholds lose their precision
 LEVEL_STEP = 0.05  # between the thresholds tried, in logits of prior probability
 
 
@@ -37,10 +39,11 @@ def value_of_information(
     Often no single coordinate could change the decision; `association` then orders the ranks.
     """
     result = bsv(study, space, prior, delta=delta, draws=draws, method=method, random_seed=random_seed)
-    problem, posterior = result.worst._problem, result._drawn.posterior
-    if posterior is None:
+    problem, wrong = result.worst._problem, min(result.p_reversal, 1 - result.p_reversal)
+    if wrong < CERTAIN or (posterior := result._drawn.posterior) is None:
         raise ValueError(
-            f"No reversal has prior mass in {result.space}, so there is nothing to learn. Move delta."
+            f"P(reversal) is {format_probability(result.log_p_reversal)} in {result.space}, so under this prior "
+            "there is nothing left to learn. Widen the prior, or move delta."
         )
     reversals = np.concatenate(posterior.points)
     thresholds, below, above = _prior_tails(result, prior, random_seed)
@@ -62,7 +65,6 @@ def value_of_information(
     table = pd.concat(tables, names=["variable"]).sort_values(
         ["relative_reduction", "association"], ascending=False
     )
-    wrong = min(result.p_reversal, 1 - result.p_reversal)
     table.insert(0, "reduction", wrong * table["relative_reduction"])
     table = table.assign(mcse=wrong * table["mcse"], rank=np.arange(1, len(table) + 1))
     table.attrs = {"p_reversal": result.p_reversal, "p_wrong": wrong}
@@ -73,7 +75,7 @@ def _prior_tails(result: BSV, prior: Any, seed: int) -> tuple[np.ndarray, np.nda
     """Return thresholds for each coordinate, and the prior's mass below and above each."""
     problem = result.worst._problem
     chosen = choose(problem, prior)
-    reach = min(6 - result.log_p_reversal, 30) if all(chosen.laws) else math.log(result.draws / 5)
+    reach = 6 + abs(logit(result.p_reversal)) if all(chosen.laws) else math.log(result.draws / 5)
     logits = np.arange(-reach, reach, LEVEL_STEP)
     if all(chosen.laws):
         thresholds = np.array(
@@ -100,10 +102,10 @@ def _score(
     reversals: np.ndarray, thresholds: np.ndarray, below: np.ndarray, above: np.ndarray, result: BSV
 ) -> tuple[float, float, float]:
     """Return the reduction and its error, both relative to the chance of a wrong decision, and the association."""
-    p, prior = max(result.p_reversal, 1e-300), np.array([below, above])
+    p, prior = result.p_reversal, np.array([below, above])
     halves = np.array([_tails(half, thresholds) for half in np.array_split(reversals, 2)])
     # Switching in a tail gains its reversals and loses its other draws; the reverse if reversal is the likelier.
-    gains = math.copysign(1, 0.5 - p) * (2 * p * halves - prior) / max(min(p, 1 - p), 1e-300)
+    gains = math.copysign(1, 0.5 - p) * (2 * p * halves - prior) / min(p, 1 - p)
     gain = share = 0.0
     for choosing, scoring in ((0, 1), (1, 0)):
         low = np.maximum.accumulate(np.r_[0, gains[choosing, 0]])  # position 0 is "never switch below"
@@ -113,5 +115,5 @@ def _score(
                 gain += gains[scoring, side, position] / 2
                 share += halves[scoring, side, position] / 2
     variance = share * max(1 - share, 0) / min(result.ess, result.draws) + (share * result.log_p_mcse) ** 2
-    error = 2 * p * math.sqrt(variance) / max(min(p, 1 - p), 1e-300)
+    error = 2 * p * math.sqrt(variance) / min(p, 1 - p)
     return float(np.clip(gain, 0, 1)), error, float((halves.mean(axis=0) - prior).max())

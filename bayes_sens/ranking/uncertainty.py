@@ -152,7 +152,11 @@ def _heterogeneity(
 ) -> list[float]:
     """Test each covariate shift's most adverse stratum against the most adverse that noise makes in any."""
     noise = np.array([replicate.contrasts for replicate in replicates]) - original.contrasts
-    spread = noise.std(axis=0, ddof=1) + tasks[0].problem.decision.tolerance
+    # If the effect is constant, the original is one more draw of noise, so it enters the spread as they do.
+    spread = (
+        np.sqrt(np.mean(np.vstack([noise, original.contrasts]) ** 2, axis=0))
+        + tasks[0].problem.decision.tolerance
+    )
     largest = (noise / spread).max(axis=1, initial=-np.inf)
     ends = np.cumsum(
         [len(_contrasts(space, task.problem)) for space, task in zip(spaces, tasks, strict=True)]

@@ -109,15 +109,13 @@ def require_ipw(space: Space, study: Study) -> None:
 
 def decision_of(study: Study, delta: float) -> Decision:
     decision = undecided(study)
-    excess = study.estimate - finite("delta", delta)
+    excess = study.estimate - (delta := finite("delta", delta))
     if abs(excess) <= decision.tolerance:
         raise ValueError(
             f"The estimate equals delta ({delta:g}), so there is no decision to reverse. Move delta."
         )
     low, high = study.interval()
-    return replace(
-        decision, delta=float(delta), sign=math.copysign(1, excess), covers_delta=low <= delta <= high
-    )
+    return replace(decision, delta=delta, sign=math.copysign(1, excess), covers_delta=low <= delta <= high)
 
 
 def undecided(study: Study) -> Decision:

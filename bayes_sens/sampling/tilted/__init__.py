@@ -1,5 +1,6 @@
 """Importance sampling from a prior tilted towards reversals: Dirichlet, Beta and normal, at any rarity."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayes_sens.sampling.tilted.tally import Tally, batch_size
 __all__ = ["applies", "prior_draws", "sample"]
 
 LEAST_EFFICIENCY = 2e-4  # effective draws per draw made, below which the sampler gives up
+CORNERED = 0.05  # below this concentration a draw off the corners is so rare that a run may see none
 
 Proposal = DirichletProposal | IndependentProposal
 
@@ -35,6 +37,8 @@ def sample(problem: Problem, prior: Chosen, draws: int, seed: np.random.SeedSequ
         tally.add(proposal.moments(size, rng))
         size = batch_size(len(problem.assumed), tally.still_needed(draws))
     value, mcse, log_p, log_p_mcse = proposal.conclude(tally, rng)
+    if isinstance(law := prior.laws[0], DirichletLaw | BetaLaw) and law.concentration < CORNERED:
+        mcse = math.hypot(mcse, min(value, 1 - value) / tally.ess)  # what one such draw would change
     groups = partial(_groups, problem, prior, draws, int(rng.integers(2**63)))
     return Estimate("tilted", value, mcse, tally.ess, log_p, log_p_mcse, tally.ess / tally.count, groups)
 

@@ -54,9 +54,12 @@ class DirichletProposal:
         self.log_p = log_probability(c, alpha, point)
         # A gamma of small shape is nearly always 0, however it is tilted. If reversals need one to be large,
         # add an exponential to one negative stratum: that multiplies the proposal's density by m-.
-        self._size_biased = bool(alpha[c.argmin()] < 1 and point.rates.min() < 0.3 and len(self._down) > 1)
-        t, rates = saddle(c, alpha, size_biased=True) if self._size_biased else point
-        self._tilt, self._alpha, self._split, self._order = t, alpha, split, moving
+        # That would cost precision where the whole negative side is light and any of it reverses easily.
+        needs_jump = alpha[c.argmin()] < 1 and point.rates.min() < 0.3 and len(self._down) > 1
+        easy = (a_down := alpha[split:].sum()) < 1 and self.log_p > math.log(a_down) - 4
+        self._size_biased = bool(needs_jump and not easy)
+        rates = (saddle(c, alpha, size_biased=True) if self._size_biased else point).rates
+        self._alpha, self._split, self._order = alpha, split, moving
         self._projections = np.stack([1 / rates, np.abs(c) / rates, np.ones(len(c))])
         self._totals = float(alpha[:split].sum()), float(alpha[split:].sum())
         self._log_constant = -alpha @ np.log(rates) - self.log_p

@@ -1,0 +1,116 @@
+"""Scans against section 4.2 of the paper in vectorised NumPy, side by side.
+
+Run: python benchmarks/scan_speed.py [--quick] (the full run takes about a quarter of an hour)
+"""
+
+import argparse
+import time
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+import bayes_sens as bs
+from bayes_sens.spaces import bind
+
+KEPT, FOR_P, DELTA = 5000, 1_000_000, -0.5
+NAMES = [f"x{i}" for i in range(1, 9)]
+
+
+def timed(function):
+    """Return the seconds that pass, the processor seconds used, and the result."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    result = function()
+    return time.perf_counter() - wall, time.process_time() - cpu, result
+
+
+def paper_sampler(problem, law, rng):
+    """Return a function that draws a batch of the prior, and gives the points that reverse."""
+    size = (max(2**17 // len(problem.assumed), 1000), len(problem.assumed))
+    slope, threshold = problem.slope, problem.slope @ problem.assumed - problem.excess
+    kind = problem.blocks[0].kind
+    if kind == "shares":
+        alpha = law.alpha[0] if np.ptp(law.alpha) == 0 else law.alpha
+
+        def batch():
+            mass = rng.standard_gamma(alpha, size)
+            return mass, mass @ (slope - threshold) <= 0  # no need to normalise what is not kept
+
+    elif kind == "risks":
+        uniform = (law.alpha == 1).all() and (law.beta == 1).all()
+
+        def batch():
+            risks = rng.random(size) if uniform else rng.beta(law.alpha, law.beta, size)
+            return risks, risks @ slope <= threshold
+
+    else:
+        low, high = ndtr((law.lower - 1) / law.sigma), ndtr((law.upper - 1) / law.sigma)
+
+        def batch():
+            ratios = 1 + law.sigma * ndtri(low + (high - low) * rng.random(size))
+            return ratios, ratios @ slope <= threshold
+
+    return batch
+
+
+def paper(problems, prior):
+    """Return the seconds for the kept draws, the seconds for P(reversal), and the BSVs."""
+    rng, for_bsv, for_p, values = np.random.default_rng(0), 0.0, 0.0, []
+    for problem in problems:
+        batch = paper_sampler(problem, prior.law(problem.blocks[0]), rng)
+        start, kept, tried = time.perf_counter(), [], 0
+        while sum(map(len, kept)) < KEPT and tried < 20 * FOR_P:  # giving up only flatters the baseline
+            points, reverses = batch()
+            kept.append(points[reverses])
+            tried += len(points)
+        points = np.concatenate(kept)[:KEPT]
+        if problem.blocks[0].kind == "shares":
+            points /= points.sum(axis=1, keepdims=True)
+        values.append(np.exp(-problem.divergence(points)).mean() if len(points) == KEPT else np.nan)
+        middle = time.perf_counter()
+        while tried < FOR_P:  # the draws made so far count towards the million
+            tried += len(batch()[1])
+        for_bsv, for_p = for_bsv + middle - start, for_p + time.perf_counter() - middle
+    return for_bsv, for_p, np.array(values)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="take every fifth space")
+    step = 5 if parser.parse_args().quick else 1
+    study = bs.Study.from_estimates(bs.datasets.simulation_table(8), covariates=NAMES)
+    print(f"Estimate {study.estimate:.4f}, delta {DELTA}")
+    shifts = bs.CovariateShift.subsets(NAMES, sizes=range(1, 8))[::step]
+    outcomes = bs.OutcomeShift.subsets(NAMES, sizes=range(1, 8), arm=1)[::step]
+    confounding = bs.Confounding.subsets(NAMES, sizes=range(1, 8))[::step]
+    priors = bs.priors
+    for spaces, prior in [
+        (shifts, priors.Dirichlet(alpha=1)),
+        (shifts, priors.Dirichlet(concentration=100)),
+        (confounding, priors.TruncatedNormal(sigma=1)),
+        (outcomes, priors.Beta(alpha=1, beta=1)),
+        (outcomes, priors.Beta(concentration=100)),
+    ]:
+        runs = [timed(lambda s=spaces, p=prior: bs.scan(study, s, {"p": p}, delta=DELTA)) for _ in range(3)]
+        wall, cpu, table = sorted(runs, key=lambda run: run[0])[1]
+        problems = [
+            bind(study, space, DELTA) for space, ok in zip(spaces, table.reachable, strict=True) if ok
+        ]
+        for_bsv, for_p, values = paper(problems, prior)
+        rows = table[table.reachable]
+        z = (values - rows.bsv) / (rows.mcse * np.sqrt(1 + rows.ess / KEPT))
+        print(
+            f"{type(spaces[0]).__name__}, {prior}: {len(spaces)} spaces ({len(rows)} reachable), least ESS "
+            f"{rows.ess.min():.0f}; scan {wall:.2f} s ({cpu:.2f} s of processor), paper {for_bsv + for_p:.1f} s: "
+            f"{(for_bsv + for_p) / wall:.0f} times; without the million {for_bsv:.1f} s: {for_bsv / wall:.1f} times; "
+            f"paper gave up on {np.isnan(values).sum()}; largest |z| between them {np.nanmax(np.abs(z)):.1f}",
+            flush=True,
+        )
+    dual, slsqp = (
+        timed(lambda m=method: [bs.worst_case(study, space, delta=DELTA, method=m) for space in shifts])[0]
+        for method in ("dual", "slsqp")
+    )
+    print(f"Worst cases: dual {dual:.3f} s, cold SLSQP {slsqp:.2f} s: {slsqp / dual:.0f} times")
+
+
+if __name__ == "__main__":
+    main()
