@@ -28,4 +28,4 @@ found = bs.subgroups.discover(
 selections = found.across_gamma([1, 1.25, 1.5, 2]).pivot(index="group", columns="gamma", values="selected")
 
 if __name__ == "__main__":
-    print(matched, overall, found, selections, sep="\n\n")
+    print(matched, overall, found, selections.loc[found.table["group"]], sep="\n\n")

@@ -32,7 +32,7 @@ def balance_table(covariates: Sequence[Covariate], treated: np.ndarray, weight: 
 
     centre = np.array(means)
     spread = np.sqrt(np.maximum(np.mean(variances, axis=1), 0))
-    table = {}
+    table: dict[str, np.ndarray] = {}
     for stage, (one, other) in (("before", centre.T[:2]), ("after", centre.T[2:])):
         differs = ~np.isclose(one, other, rtol=1e-12, atol=0)
         with np.errstate(divide="ignore"):  # infinite for a covariate that is constant in each arm

@@ -84,9 +84,10 @@ class Discovery(Displayed):
 
     def _summary(self) -> Summary:
         claim = "an effect beyond the null effect" if np.any(self.null_effect) else "an effect"
-        count = f"{len(self.selected):,}" if self.selected else "none"
+        count = f"{len(self.selected):,}" if self.selected else "None"
+        verb = "show" if len(self.selected) > 1 else "shows"
         sentences = [
-            f"In {count} of {len(self.table):,} groups there is evidence of {claim} (alternative: "
+            f"{count} of the {len(self.table):,} groups {verb} {claim} (alternative: "
             f"{self.alternative}) that a hidden bias of Gamma = {self.gamma:g} cannot explain, at a false "
             f"discovery rate of {100 * self.fdr:g}%{': ' if self.selected else ''}{listing(self.selected)}."
         ]

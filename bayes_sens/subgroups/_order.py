@@ -34,7 +34,7 @@ def screening_order(
         expected, between = effect, np.inf
         if regression:
             expected = regression.fitted(effect)
-            between = max(np.mean((effect - expected) ** 2 - variance), variance.mean() / 4)
+            between = max(((effect - expected) ** 2 - variance).mean(), variance.mean() / 4)
         left = ranking[n_dropped:]
         typical = effect[left] @ sizes[left] / sizes[left].sum()
         # By how many posterior standard deviations each group's effect exceeds that of those left.

@@ -42,19 +42,19 @@ def choose_plan(n_signs: np.ndarray, request: Request) -> Plan:
     if request.method not in ("auto", "calibrated", "screening"):
         return Plan(request.method)
     n_signs = n_signs[n_signs > 0] if n_signs.any() else np.ones(1, dtype=int)
-    small, large = np.quantile(n_signs, [0.25, 0.9]).astype(int).tolist()
+    small, typical, largest = np.quantile(n_signs, [0.25, 0.5, 1]).astype(int).tolist()
 
     # A few large groups speak for themselves, and screening has little to remove.
     if request.method == "auto" and request.k is None and len(n_signs) <= 25 and request.chance**small < 1e-8:
         return Plan("bh")
     if request.k is not None:
         k = request.k
-    elif large <= 5 and len(n_signs) >= 12 * request.gamma / request.fdr:
+    elif typical <= 5 and largest <= 10 and len(n_signs) >= 12 * request.gamma / request.fdr:
         k = 1  # with many tiny groups, the other signs do more good in the order than in the test
     elif request.method == "screening" or (request.two_sided and request.gamma > 1 and small >= 20):
         k = (small + 1) // 2  # weak signs would dilute an unweighted vote, but can give the direction
     else:
-        k = int(n_signs.max())
+        k = largest
     # The fewer the signs, the coarser their p-values, and the looser the cutoff must be.
     cutoff = np.clip(request.chance ** (0.4 * min(k, small)), 0.08, request.chance)
     return Plan("screening" if request.method == "screening" else "calibrated", k, float(cutoff))

@@ -114,5 +114,7 @@ def grow_tree(
 
 def _round_cut(below: float, above: float) -> float:
     """A number of few digits that is at least `below` and less than `above`."""
-    shortened = (float(f"{(below + above) / 2:.{digits}g}") for digits in range(1, 16))
+    shortened = (
+        float(f"{cut:.{digits}g}") for digits in range(1, 16) for cut in (below, (below + above) / 2)
+    )
     return next((cut for cut in shortened if below <= cut < above), below)
