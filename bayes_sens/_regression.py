@@ -22,7 +22,7 @@ def design_matrix(covariates: Sequence[Covariate]) -> np.ndarray:
     if sum(widths) > MAX_TERMS or rows * sum(widths) > MAX_DESIGN_ENTRIES:
         raise ValueError(
             f"The regression would have {sum(widths):,} terms on {rows:,} rows; the limits are {MAX_TERMS:,} "
-            f"terms and {MAX_DESIGN_ENTRIES:,} entries. {covariates[np.argmax(widths)].name!r} alone has "
+            f"terms and {MAX_DESIGN_ENTRIES:,} entries. {covariates[int(np.argmax(widths))].name!r} alone has "
             f"{max(widths):,}: merge its levels or leave it out."
         )
     design = np.zeros((rows, sum(widths)))

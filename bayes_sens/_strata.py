@@ -49,7 +49,7 @@ def group_rows(covariates: Sequence[Covariate], rows: int) -> tuple[np.ndarray, 
             key, size = _renumbered(key, size)
             key = key.astype(np.int64)
         key *= len(covariate.levels)
-        key += covariate.codes
+        key += np.asarray(covariate.codes)
         size *= len(covariate.levels)
     key, size = _renumbered(key, size)
     examples = np.empty(size, np.int32)

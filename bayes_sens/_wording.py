@@ -86,7 +86,7 @@ def held_coordinates(problem: Problem) -> list[str]:
         for name, free in zip(
             natural(block, block.assumed), block.free.reshape(-1, len(block.strata)), strict=True
         )
-        for stratum in np.flatnonzero(~free)
+        for stratum in np.flatnonzero(~free).tolist()
     ]
 
 

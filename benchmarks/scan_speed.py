@@ -58,7 +58,7 @@ def paper(problems, prior):
     for problem in problems:
         batch = paper_sampler(problem, prior.law(problem.blocks[0]), rng)
         start, kept, tried = time.perf_counter(), [], 0
-        while sum(map(len, kept)) < KEPT and tried < 20 * FOR_P:  # giving up only flatters the baseline
+        while sum(map(len, kept)) < KEPT and tried < FOR_P:  # giving up here only flatters the baseline
             points, reverses = batch()
             kept.append(points[reverses])
             tried += len(points)

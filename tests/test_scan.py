@@ -121,9 +121,9 @@ def test_failed_replicates_are_reported(rows, monkeypatch, failing):
 
     monkeypatch.setattr(bs.Study, "_replicate", fragile)
     expect = (
-        pytest.warns(UserWarning, match="1 of 20.*broke")
+        pytest.warns(UserWarning, match=r"1 of 20.*broke")
         if failing == 1
-        else pytest.raises(ValueError, match="10 of 20.*broke")
+        else pytest.raises(ValueError, match=r"10 of 20.*broke")
     )
     with expect:
         bs.scan(study, SPACES[:1], draws=100, bootstrap=20)

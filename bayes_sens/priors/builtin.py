@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from bayes_sens._problem import Block, Kind
 from bayes_sens.priors.context import PriorContext
 from bayes_sens.priors.laws import BetaLaw, DirichletLaw, Law, LogNormalLaw, NormalLaw
 
-PerStratum = float | pd.Series | Mapping[str, float]
+PerStratum: TypeAlias = float | pd.Series | Mapping[str, float]
 
 SUITED = {
     "shares": "shares of strata: use Dirichlet",
@@ -116,7 +116,7 @@ class Normal(_Parametric):
 
     sigma: float = 1.0
 
-    _kinds = ("means", "shifts")
+    _kinds: ClassVar[tuple[Kind, ...]] = ("means", "shifts")
 
     def _law(self, block: Block) -> Law:
         return NormalLaw(block.assumed, self.sigma * block.scale, block.lower, block.upper)

@@ -1,13 +1,13 @@
 """The estimate's standard error, from its influence function."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bayes_sens._regression import design_matrix
 from bayes_sens.study.estimators import Predictions, population, terms
 from bayes_sens.study.models import Fit, task
 from bayes_sens.study.sample import Sample
+
+STEP = 1e-30  # a complex step gives a derivative that is exact to rounding
 
 
 def standard_error(
@@ -32,15 +32,13 @@ def standard_error(
     target = population(estimand, sample.treated)
     influence = effect()
     influence -= (share @ influence) / (share @ target) * target
-    per_outcome = _derivative(lambda step: effect(y=sample.outcome + step))
+    per_outcome = effect(y=sample.outcome + STEP * 1j).imag / STEP
     design = design_matrix(list(sample.covariates.values())) if fit.regressions else np.empty(0)
     for name, regression in fit.regressions.items():
         rows, y, _ = task(sample, name)
         fitted, features = getattr(fit.predictions, name), regression.features(design)
         link = fitted * (1 - fitted) if regression.logistic else 1.0
-        pull = _derivative(
-            lambda step, n=name, f=fitted: effect(fitted=fit.predictions._replace(**{n: f + step}))
-        )
+        pull = effect(fitted=fit.predictions._replace(**{name: fitted + STEP * 1j})).imag / STEP
         information = features.T @ (features * (share * rows * link)[:, None])
         leverage = rows * (features @ np.linalg.lstsq(information, (share * pull * link) @ features, 1e-9)[0])
         influence += leverage * (y - fitted)
@@ -53,8 +51,3 @@ def standard_error(
     else:
         squares, independent = np.sum(np.bincount(records.cluster, total) ** 2), records.cluster.max() + 1
     return float(np.sqrt(squares * independent / (independent - 1)) / (sample.weight @ target))
-
-
-def _derivative(function: Callable[[complex], np.ndarray]) -> np.ndarray:
-    """Differentiate at 0 by a complex step, which is exact to rounding."""
-    return function(1e-30j).imag / 1e-30
