@@ -119,7 +119,9 @@ def test_evidence_is_recoded_and_weighted(analyze, data):
     assert "--evidence-columns" in analyze(*flags)[2]
     flags += ["--evidence-columns", "site=Place"]
     assert "--evidence-recode site:N=..." in analyze(*flags)[2]
-    assert "by the evidence" in analyze(*flags, "--evidence-recode", "site:N=north", "site:S=south")[1]
+    assert (
+        "Empirical(group='year')" in analyze(*flags, "--evidence-recode", "site:N=north", "site:S=south")[1]
+    )
 
     prior = bs.priors.Empirical(evidence.assign(site=["north", "south"] * 3), group="year", counts="n")
     study = bs.Study.from_data(data, treatment="z", outcome="y", covariates=["site", "age"])

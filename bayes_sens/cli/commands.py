@@ -1,5 +1,6 @@
 """What each command does: read, call the library, print and write."""
 
+import math
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
@@ -17,6 +18,8 @@ from bayes_sens._display import Summary
 from bayes_sens.cli.arguments import READER
 from bayes_sens.cli.words import in_flags, printable
 from bayes_sens.files import check_writable, read_table, write_table, write_text
+
+LONG_RUN = 20_000  # sets of covariates times replicates
 
 DEMO: dict[str, Any] = {
     "treatment": "qsmk",
@@ -63,11 +66,17 @@ def _analyze(options: Namespace) -> None:
 def _scan(
     study: bs.Study, options: Namespace, *, evidence: Any = None, opening: Sequence[Summary] = ()
 ) -> None:
+    subsets = sum(math.comb(len(options.scan or study.stratifiers), max(size, 0)) for size in options.sizes)
+    if subsets * options.bootstrap > LONG_RUN and sys.stderr.isatty():
+        print(
+            f"Scanning {subsets:,} sets of covariates in {options.bootstrap:,} replicates takes a while. "
+            "--scan, --sizes 1 and --bootstrap 0 are quicker.",
+            file=sys.stderr,
+        )
     analysis = bs.analyze(
         study,
         evidence=evidence,
         random_seed=options.seed,
-        progressbar=sys.stderr.isatty(),
         **_picked(options, "delta scan sizes pool bootstrap draws"),
     )
     page = None

@@ -8,11 +8,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ADVICE = re.compile(
     r"""
       (?<!\w)'[^']*'(?!\w)                                         # a user's label, which stays
+    | \b[A-Z]\w+\([^()]*\)                                         # and so does the name of a prior
     | \b(?P<mapping>bins|columns|recode)=\{'(?P<key>[^']*)':\ (?:\{'(?P<old>[^']*)':\ )?(?P<entry>[^}]*)\}+
     | \b(?P<keyword>\w+)=(?:["'](?P<text>[^"']*)["']|(?=[\s.,]|$))
     | (?:(?<=with\ )|(?<=space\ )|(?<=or\ ))(?P<count>pool)=(?P<number>\d+)
     | \b[Tt]he\ (?P<option>NA\ values|\w+)\ option\b
-    | ^(?P<subject>\w+)(?=\ (?:must|names|repeats)\ )
+    | ^(?P<subject>\w+)(?=\ (?:must|names|repeats|\(unless)\ )
     """,
     re.VERBOSE,
 )

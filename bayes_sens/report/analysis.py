@@ -137,7 +137,7 @@ def analyze(
     subsets = [space.by for space in bs.CovariateShift.subsets(scanned, sizes=sizes)]
     if scanned and not subsets:
         raise ValueError(
-            f"No size in {sizes!r} fits the {len(scanned)} covariate(s) scanned. Use smaller sizes."
+            f"sizes must include one of at most {len(scanned)}, the covariates scanned; got {sizes!r}."
         )
     if bootstrap is None:
         bootstrap = 0 if study._source.is_table else REPLICATES

@@ -92,7 +92,8 @@ class Section:
             return ""
         if "top_share" not in first:
             return "Their order was not checked against sampling noise, so do not read it as a finding."
-        agreed = f"the first row comes first in {first['top_share']:.0%} of bootstrap replicates"
+        only = "only " * bool(first["top_share"] < self.table.attrs["level"])
+        agreed = f"the first row stays first in {only}{first['top_share']:.0%} of bootstrap replicates"
         if (p := first["heterogeneity_p"]) > NOISE_LEVEL:
             agreed += f", and its strata's effects do not clearly differ (adjusted p = {p:.2f})"
         return (
@@ -133,4 +134,6 @@ def _readable(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _sensitivity(value: float) -> str:
+    if 0.9995 <= value < 1:
+        return ">0.999"
     return format_number(value, value) if 0 < value < 0.001 or math.isnan(value) else f"{value:.3f}"
