@@ -3,7 +3,8 @@ from .optimize import ConvergenceError, WorstCase, worst_case
 from .priors import PriorContext
 from .ranking import delta_curve, prior_curve, scan, value_of_information
 from .report import Analysis, analyze, methods_paragraph
-from .sampling import BSV, SamplingError, bsv, prior_ranges
+from .sampling import BSV, SamplingError, SamplingWarning, bsv, prior_ranges
+from .sampling.model import build_model, summarize
 from .spaces import Confounding, CovariateShift, Joint, JointLawShift, OutcomeShift, PropensityShift
 from .study import Study
 from .yardsticks import (
@@ -29,11 +30,13 @@ __all__ = [
     "PriorContext",
     "PropensityShift",
     "SamplingError",
+    "SamplingWarning",
     "Study",
     "Transported",
     "WorstCase",
     "analyze",
     "bsv",
+    "build_model",
     "covariate_benchmarks",
     "datasets",
     "delta_curve",
@@ -47,6 +50,7 @@ __all__ = [
     "priors",
     "scan",
     "subgroups",
+    "summarize",
     "transport",
     "value_of_information",
     "worst_case",

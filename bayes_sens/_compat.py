@@ -16,6 +16,14 @@ def load_pymc() -> None:
         import pymc  # noqa: F401
 
 
+def group(idata: Any, name: str) -> Any:
+    """Return a group of an InferenceData or a DataTree as a Dataset, which is empty if there is none."""
+    import xarray as xr
+
+    found = getattr(idata, name, xr.Dataset())
+    return found.to_dataset() if isinstance(found, xr.DataTree) else found
+
+
 def inference_data(groups: Mapping[str, Any], attrs: Mapping[str, Any]) -> Any:
     """Gather xarray Datasets into an InferenceData for ArviZ 0, or a DataTree for ArviZ 1."""
     import xarray as xr

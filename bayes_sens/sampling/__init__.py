@@ -15,11 +15,21 @@ from bayes_sens.priors.implied import ranges_of
 from bayes_sens.priors.support import Batch
 from bayes_sens.sampling import given, tilted
 from bayes_sens.sampling.contract import Estimate, Groups, SamplingError, as_draws
+from bayes_sens.sampling.diagnostics import SamplingWarning
 from bayes_sens.sampling.result import BSV
 from bayes_sens.spaces import Space, bind
 from bayes_sens.study import Study
 
-__all__ = ["BSV", "SamplingError", "bsv", "check_options", "draw_prior", "estimate", "prior_ranges"]
+__all__ = [
+    "BSV",
+    "SamplingError",
+    "SamplingWarning",
+    "bsv",
+    "check_options",
+    "draw_prior",
+    "estimate",
+    "prior_ranges",
+]
 
 Method = Literal["auto", "rejection", "tilted", "mcmc", "smc"]
 METHODS = ("auto", "rejection", "tilted", "mcmc", "smc")
@@ -142,9 +152,10 @@ def _prior_alone(
     if alone := _given_as_draws(prior):
         points, inside = given.inside_space(problem, alone)
         return Groups(as_draws(Batch(given.resampled(points[inside], size, rng))), None), 1 - inside.mean()
-    from bayes_sens.sampling import general
+    from bayes_sens.priors.custom.program import Program
+    from bayes_sens.sampling import smc
 
-    return general.prior_alone(problem, prior, size, rng)
+    return smc.prior_alone(Program(problem, prior), size, rng)
 
 
 def _prior_groups(problem: Problem, prior: Chosen, size: int, seed: np.random.SeedSequence) -> Groups:

@@ -50,14 +50,17 @@ class Estimate:
     notes: tuple[str, ...] = ()
 
 
-def in_chains(values: np.ndarray) -> np.ndarray:
+def in_chains(values: np.ndarray, chains: int = 0) -> np.ndarray:
     """Deal independent draws into chains of equal length, so that ArviZ can compare them."""
-    chains = next((count for count in (4, 2, 3, 5, 7) if len(values) % count == 0), 1)
+    chains = chains or next((count for count in (4, 2, 3, 5, 7) if len(values) % count == 0), 1)
     return values.reshape(chains, -1, *values.shape[1:])
 
 
-def as_draws(batch: Batch) -> Draws:
-    return Draws(in_chains(batch.points), {name: in_chains(values) for name, values in batch.extras.items()})
+def as_draws(batch: Batch, chains: int = 0) -> Draws:
+    return Draws(
+        in_chains(batch.points, chains),
+        {name: in_chains(values, chains) for name, values in batch.extras.items()},
+    )
 
 
 def sensitivity(problem: Problem, points: np.ndarray) -> np.ndarray:

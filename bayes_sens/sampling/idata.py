@@ -33,7 +33,8 @@ def _dataset(problem: Problem, draws: Draws, groups: Groups, settings: Mapping[s
     variables["tau"] = sample, np.hstack([problem.tau(piece) for piece in pieces])
     variables["divergence"], variables["sensitivity"] = (sample, divergence), (sample, np.exp(-divergence))
     for name, values in draws.extras.items():
-        dims = groups.dims.get(name) or [f"{name}_dim_{axis}" for axis in range(values.ndim - 2)]
+        named = groups.dims.get(name) or [""] * (values.ndim - 2)
+        dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named)]
         variables[name] = (*sample, *dims), values
         coords = {
             dim: list(groups.coords[dim]) for dim in dims if groups.coords.get(dim) is not None

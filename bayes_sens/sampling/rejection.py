@@ -72,10 +72,10 @@ def sample(program: Program, draws: int, rng: np.random.Generator, budget: int =
     return found
 
 
-def prior_draws(program: Program, size: int, rng: np.random.Generator, budget: int) -> tuple[Batch, float]:
+def prior_alone(program: Program, size: int, rng: np.random.Generator) -> tuple[Groups, float]:
     """Return forward draws inside the space, and the share that fell outside it."""
-    tried = _fill(program, rng, budget, inside := _Kept(size), None)
-    return inside.joined(), 1 - inside.count / tried
+    tried = _fill(program, rng, CHEAP, inside := _Kept(size), None)
+    return Groups(as_draws(inside.joined()), None, **program.labels), 1 - inside.count / tried
 
 
 def _fill(

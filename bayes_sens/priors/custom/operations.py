@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 from pymc.logprob.utils import CheckParameterValue
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.basic import ScalarFromTensor, TensorFromScalar
+from pytensor.tensor import TensorType
+from pytensor.tensor.basic import Alloc, ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.basic import DirichletRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
-from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, IncSubtensor, Subtensor
 
 Function = Callable[..., Sequence[Any]]
 
@@ -70,8 +73,14 @@ def row_by_row(node: Any, batched: Sequence[bool]) -> Function:
 
 def broadcasting(node: Any, batched: Sequence[bool]) -> Function | None:
     """Return a function that takes all the rows at once, for the nodes that need no help from PyTensor."""
-    if isinstance(node.op, ScalarFromTensor | TensorFromScalar):
+    if isinstance(node.op, ScalarFromTensor | TensorFromScalar | ViewOp):
         return lambda value: (value,)
+    if isinstance(node.op, Alloc) and not any(batched[1:]):
+        return _allocate
+    if isinstance(node.op, IncSubtensor | AdvancedIncSubtensor) and not any(batched[2:]):
+        return _scatter(node, batched)
+    if isinstance(node.op, Blockwise):
+        return _linear_algebra(node.op.core_op)
     if isinstance(node.op, CheckAndRaise):
         return _check(node, batched)
     if isinstance(node.op, Subtensor | AdvancedSubtensor) and any(batched[1:]):
@@ -167,3 +176,44 @@ def _gather(node: Any, batched: Sequence[bool]) -> Function | None:
         return (source[(*rows, *aligned)],)
 
     return run
+
+
+def _allocate(value: np.ndarray, *shape: int) -> tuple[np.ndarray]:
+    padded = np.expand_dims(value, tuple(range(1, 2 + len(shape) - value.ndim)))
+    return (np.broadcast_to(padded, (len(value), *map(int, shape))),)
+
+
+def _scatter(node: Any, batched: Sequence[bool]) -> Function:
+    """Set or add to part of an array. With the rows moved last, no index touches them."""
+    wide = [TensorType(v.dtype, (None,) * (v.type.ndim + 1))() for v in node.inputs[:2]]
+    scatter = single(Apply(node.op, [*wide, *node.inputs[2:]], [wide[0].type()]))
+
+    def run(target: np.ndarray, value: np.ndarray, *indices: Any) -> tuple[np.ndarray]:
+        rows = len(target if batched[0] else value)
+        arrays = [
+            np.moveaxis(array if has_rows else np.broadcast_to(array, (rows, *np.shape(array))), 0, -1)
+            for array, has_rows in zip((target, value), batched[:2], strict=True)
+        ]
+        return (np.moveaxis(scatter(*arrays, *indices)[0], -1, 0),)
+
+    return run
+
+
+def _linear_algebra(op: Any) -> Function | None:
+    """The two steps of a multivariate normal's density, by NumPy's routines for stacks of matrices."""
+
+    def cholesky(matrix: np.ndarray) -> tuple[np.ndarray]:
+        try:
+            return (np.linalg.cholesky(matrix),)
+        except np.linalg.LinAlgError:  # PyMC expects NaN for just the matrices at fault
+            return (np.stack([cholesky(m)[0] for m in matrix]) if matrix.ndim > 2 else matrix * np.nan,)
+
+    def solve(matrix: np.ndarray, right: np.ndarray) -> tuple[np.ndarray]:
+        singular = ~np.abs(np.diagonal(matrix, axis1=-2, axis2=-1)).all(axis=-1)[..., None, None]
+        return (np.linalg.solve(np.where(singular, np.nan, np.tril(matrix)), right[..., None])[..., 0],)
+
+    if type(op).__name__ == "Cholesky" and op.lower:
+        return cholesky
+    if type(op).__name__ == "SolveTriangular" and op.lower and op.b_ndim == 1 and not op.unit_diagonal:
+        return solve
+    return None

@@ -1,0 +1,154 @@
+"""NUTS on the constrained model. Its draws that reverse the decision follow the constrained prior exactly."""
+
+import math
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.step_methods.hmc.quadpotential import QuadPotentialFull
+
+from bayes_sens import _compat
+from bayes_sens._problem import Problem
+from bayes_sens.priors.custom.program import Program
+from bayes_sens.priors.support import Batch
+from bayes_sens.sampling import smc
+from bayes_sens.sampling.constrained import Constrained, constrain, factors
+from bayes_sens.sampling.contract import Estimate, SamplingError, as_draws, sensitivity
+from bayes_sens.sampling.diagnostics import error_of_mean, flagged
+
+CHAINS = 4
+TUNE = 300  # for the step size alone: the pilot gives the metric
+TARGET_ACCEPT = 0.9
+LEAST_PER_CHAIN = 500  # reversals, so that R-hat and the ESS mean something however few draws are asked for
+MAX_R_HAT = 1.01
+LEAST_ESS = 400
+ATTEMPTS = 3
+
+
+def sample(program: Program, draws: int, rng: np.random.Generator) -> Estimate:
+    constrained, model = constrain(program, rng), program.model
+    wanted, share = max(-(-draws // CHAINS), LEAST_PER_CHAIN), 0.4
+    continuous = constrained.reversals[:, ~constrained.density.discrete]
+    with model, warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # overflow while tuning
+        step = None
+        if continuous.size:
+            metric = QuadPotentialFull(np.atleast_2d(np.cov(continuous.T)), rng=int(rng.integers(2**32)))
+            step = pm.NUTS(model.continuous_value_vars, potential=metric, target_accept=TARGET_ACCEPT)
+        for _ in range(ATTEMPTS):
+            run = pm.sample(
+                math.ceil(1.15 * wanted / share),
+                tune=TUNE,
+                chains=CHAINS,
+                cores=1,
+                step=step,
+                nuts_sampler="pymc",
+                initvals=[constrained.density.initial_values(p) for p in constrained.reversals[:CHAINS]],
+                random_seed=int(rng.integers(2**32)),
+                compute_convergence_checks=False,
+                progressbar=False,
+                quiet=True,
+            )
+            fewest = run.posterior["reverses"].sum("draw").min().item()
+            if fewest * CHAINS >= draws or (share := fewest / run.posterior.sizes["draw"]) < 0.02:
+                break
+    return conclude(run, constrained, draws)
+
+
+def conclude(run: Any, constrained: Constrained, draws: int | None = None) -> Estimate:
+    """Keep `draws` of a run's reversals, or as many as chains of equal length can hold."""
+    program, pilot = constrained.density.program, constrained.pilot
+    whole, stats = _compat.group(run, "posterior"), _compat.group(run, "sample_stats")
+    reverses = whole["reverses"].to_numpy().astype(bool)
+    chains, length = len(reverses), int(reverses.sum(axis=1).min())
+    if chains * length < (draws or 10 * chains):
+        raise SamplingError(
+            f"The chains hold {', '.join(map(str, reverses.sum(axis=1)))} reversals in {reverses.shape[1]:,} draws "
+            'each, which is too few. Run them longer, or use method="smc".'
+        )
+    rows = np.concatenate([_evenly(np.flatnonzero(r), length) + i * len(r) for i, r in enumerate(reverses)])
+    kept = Batch(_points(program.problem, whole), _extras(program, whole))[rows]
+    values = sensitivity(program.problem, kept.points).reshape(chains, length)
+    by_smc = (
+        "log_marginal_likelihood" in stats
+    )  # a user's own pm.sample_smc, whose draws are not Markov chains
+    mcse, diagnostics = _diagnose(kept, values, stats)
+    mcse = max(mcse, error_of_mean(values)) if by_smc and chains > 1 else mcse
+
+    posterior = as_draws(kept[_evenly(np.arange(len(kept)), draws)]) if draws else as_draws(kept, chains)
+    groups, outside = smc.prior_alone(
+        constrained.prior, draws or len(kept), np.random.default_rng(constrained.seed)
+    )
+    other = {"whole_run": whole} | ({} if by_smc or not stats else {"whole_run_stats": stats})
+    unchanged = factors(program.model) == constrained.factors  # else the pilot was of another prior
+    gap = abs(values.mean() - pilot.value)
+    faults = {
+        f"R-hat is {diagnostics['r_hat']:.3f}, above {MAX_R_HAT}": diagnostics["r_hat"] > MAX_R_HAT,
+        f"the ESS is {diagnostics['least_ess']:.0f}, below {LEAST_ESS}": diagnostics["least_ess"] < LEAST_ESS,
+        f"{diagnostics['divergences']:.0f} transitions diverged": diagnostics["divergences"] > 0,
+        "one chain gives no R-hat": chains == 1,
+        f"it gives {values.mean():.5g} where {pilot.method} gives {pilot.value:.5g}": (
+            unchanged and gap > 5 * math.hypot(mcse, pilot.mcse) + 1e-12
+        ),
+    }
+    return Estimate(
+        "smc" if by_smc else "mcmc",
+        float(values.mean()),
+        mcse,
+        values.var(ddof=1) / mcse**2 if mcse else values.size,
+        pilot.log_p if unchanged else np.nan,
+        pilot.log_p_mcse if unchanged else np.nan,
+        float(reverses.mean()),
+        replace(groups, posterior=posterior, other=other),
+        outside,
+        diagnostics,
+        pilot.notes
+        + flagged(
+            "MCMC", faults, 'Use method="smc", or sample build_model longer with a higher target_accept.'
+        ),
+    )
+
+
+def belongs(whole: Any, problem: Problem) -> bool:
+    """Whether a run's tau and reversals are the ones that this problem gives its points."""
+    points, tau, reverses = (
+        _points(problem, whole),
+        _rows(whole["tau"]),
+        _rows(whole["reverses"]).astype(bool),
+    )
+    interior = ((points > problem.lower) & (points < problem.upper)).all(axis=1)
+    return np.allclose(problem.tau(points), tau) and (problem.reverses(points) == reverses)[interior].all()
+
+
+def _diagnose(kept: Batch, values: np.ndarray, stats: Any) -> tuple[float, dict[str, float]]:
+    """Return the error of the mean of `values`, and the worst R-hat and ESS of it and the coordinates."""
+    az = _compat.arviz()
+    series = [s for s in (values, *kept.points.T.reshape(-1, *values.shape)) if np.ptp(s) > 0]
+    with np.errstate(all="ignore"):
+        mcse = (
+            values.std(ddof=1) / math.sqrt(az.ess(values / values.std(), method="mean"))
+            if values.std()
+            else 0
+        )
+        return float(mcse), {
+            "r_hat": float(max((az.rhat(s) for s in series), default=1)) if len(values) > 1 else np.nan,
+            "least_ess": float(min((az.ess(s) for s in series), default=values.size)),
+            "divergences": int(stats["diverging"].sum()) if "diverging" in stats else 0,
+        }
+
+
+def _evenly(items: np.ndarray, count: int) -> np.ndarray:
+    return items[np.arange(count) * len(items) // count]
+
+
+def _rows(variable: Any) -> np.ndarray:
+    return variable.to_numpy().reshape(-1, *variable.shape[2:])
+
+
+def _points(problem: Problem, whole: Any) -> np.ndarray:
+    return np.hstack([_rows(whole[block.name]).reshape(-1, len(block.assumed)) for block in problem.blocks])
+
+
+def _extras(program: Program, whole: Any) -> dict[str, np.ndarray]:
+    return {v.name: _rows(whole[v.name]) for v in program.extras if v.name in whole}

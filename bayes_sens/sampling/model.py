@@ -1,0 +1,65 @@
+"""For those who would rather run PyMC themselves."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_sens import _checks, _compat
+from bayes_sens.optimize import solve
+from bayes_sens.priors.choice import choose
+from bayes_sens.priors.custom.program import Program
+from bayes_sens.sampling import mcmc
+from bayes_sens.sampling.constrained import constrain
+from bayes_sens.sampling.general import require_density
+from bayes_sens.sampling.result import BSV
+from bayes_sens.spaces import Space, bind
+from bayes_sens.study import Study
+
+
+def build_model(
+    study: Study, space: Space, prior: Any = None, *, delta: float = 0.0, random_seed: int | None = 1
+) -> Any:
+    """Return the prior as a `pm.Model` whose Potential holds it to the reversals, and which starts from one.
+
+    The Potential is -(max(margin, 0) / scale)^2 / 2, where the margin is how far tau is from `delta`. It is zero
+    on reversals, so the draws whose `reverses` is true follow the constrained prior exactly; `summarize` keeps
+    those. The model also records the assumption, `tau`, `divergence` and `sensitivity`.
+
+    Parameters
+    ----------
+    random_seed
+        For the pilot run that finds the start, the scale and P(reversal).
+    """
+    rng = np.random.default_rng(_checks.seed(random_seed))
+    problem = bind(study, space, delta)
+    require_density(chosen := choose(problem, prior))
+    if not problem.reachable or problem.on_edge:
+        raise ValueError(
+            f"Nothing inside {problem.name} takes the estimate to {delta:g}, so there are no reversals to sample. "
+            "bsv and worst_case report this case."
+        )
+    program = Program(problem, chosen)
+    program.model._bayes_sens = constrain(program, rng)
+    return program.model
+
+
+def summarize(idata: Any, model: Any) -> BSV:
+    """Turn a run of a model from `build_model` into a BSV, and check its R-hat, ESS and divergences.
+
+    The result's `idata.posterior` has the reversals, in chains of equal length. The run as it was given is in
+    the groups `whole_run` and `whole_run_stats`.
+    """
+    if (constrained := getattr(model, "_bayes_sens", None)) is None:
+        raise TypeError("summarize(idata, model) needs the very model that build_model returned, not a copy.")
+    problem, chosen = constrained.prior.problem, constrained.prior.chosen
+    whole, needed = _compat.group(idata, "posterior"), [*(b.name for b in problem.blocks), "tau", "reverses"]
+    if missing := [name for name in needed if name not in whole]:
+        raise ValueError(
+            f"The run's posterior lacks {_checks.listing(missing)}. Pass what pm.sample(model=model) returned."
+        )
+    if any(whole[b.name].shape[2:] != b.shape for b in problem.blocks) or not mcmc.belongs(whole, problem):
+        raise ValueError(f"This run is not of this model of {problem.name}. Pass the model that was sampled.")
+    found = mcmc.conclude(idata, constrained)
+    posterior = found.groups().posterior
+    assert posterior is not None
+    return BSV._from(found, solve(problem), chosen, posterior.points[..., 0].size, None)

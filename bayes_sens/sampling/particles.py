@@ -1,0 +1,150 @@
+"""One population of particles, taken from the prior to its reversals.
+
+PyMC's kernel tempers the prior's own data, resamples and keeps the evidence. The constraints come in as a
+wall that closes in on the best fifth of the particles at each stage (Au and Beck's subset simulation): unlike
+a tempered potential, that cannot jump past a heavy tail, and it needs no scale.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from pymc.smc.kernels import SMC_KERNEL
+from scipy.linalg import solve_triangular
+
+from bayes_sens.priors.custom.density import Density, Terms
+from bayes_sens.sampling.contract import SamplingError
+
+SURVIVING = 0.2  # the share of the particles that each wall keeps
+MAX_STAGES = 1500  # which reaches a probability of 1e-1000
+STALLED = 1e-5  # the particles' spread, over their distance from the goal, at the edge of the prior's support
+MEMORY = 0.2  # a stage moves the particles until no coordinate's correlation with its start is above this
+MAX_MOVES = 60
+FREEDOM = 3  # of the Student t that proposes moves
+
+Wall = Literal["outside", "margin"]
+Proposal = Callable[[np.ndarray, slice], tuple[np.ndarray, np.ndarray]]  # also the log Hastings correction
+
+
+class NoMassError(SamplingError):
+    """The particles have reached the edge of the prior's support, short of the goal."""
+
+
+class Particles(SMC_KERNEL):
+    def __init__(self, density: Density, size: int, rng: np.random.Generator) -> None:
+        # The base class would compile a density that takes one particle a call.
+        self.density, self.draws, self.rng, self.threshold = density, size, rng, 0.5
+        self._reset_state()
+        self.tempered_posterior = density.draw(size, rng)
+        self.terms = density(self.tempered_posterior)
+        self.power, self.stride, self.closing = 0.0, 1.0, "data"  # the last is the term being brought in
+        self.walls: dict[Wall, float] = {"outside": np.inf, "margin": np.inf}
+        self.passed: list[tuple[np.ndarray, float]] = []  # the margins left behind, and the log mass of each
+
+    def absorb_data(self) -> None:
+        """Temper the prior's own observations and Potentials in."""
+        while self.power < 1 and self.terms.data.any():
+            finite = self.terms.data[self.terms.data > -np.inf]
+            if len(finite) < 10 or self.iteration > MAX_STAGES:
+                raise SamplingError(
+                    f"The data or Potential of the prior {self.density.program.chosen.name} rule out nearly all of "
+                    f"{self.draws:,} draws of its variables. Write hard bounds into the distributions instead."
+                )
+            # PyMC finds each step to within 1e-6, so the steps are kept near that scale's top.
+            unit = min(1 - self.power, 100 / (finite.max() - np.median(finite) + 1e-9))
+            self.beta, self.likelihood_logp = 0.0, unit * self.terms.data
+            self.update_beta_and_weights()
+            self.power = 1 if self.beta * unit == 1 - self.power else self.power + self.beta * unit
+            self.step()
+        self.power = 1
+
+    def confine(self, wall: Wall, goal: float) -> float:
+        """Move the particles to where that term is at most `goal`. Return the log probability of that."""
+        log_p, self.passed, self.closing = 0.0, [], wall
+        for _ in range(MAX_STAGES):
+            score = getattr(self.terms, wall)
+            self.walls[wall] = level = _next_level(score, goal)
+            kept = score <= level
+            self.passed.append((score[~kept], log_p - math.log(self.draws)))
+            log_p += math.log(kept.mean())
+            if not kept.all():
+                self.weights = kept / kept.sum()
+                self.step()
+            if level == goal:
+                return log_p
+        raise SamplingError(
+            f"SMC used its {MAX_STAGES:,} stages on {self.density.program.problem.name}: the probability sought is "
+            f'below 1e{log_p / math.log(10):.0f}. Use a built-in prior with method="tilted", or worst_case.'
+        )
+
+    def resample(self) -> None:
+        self.prior_logp, self.likelihood_logp = self.terms.prior, np.zeros(self.draws)
+        super().resample()
+        self.terms = Terms(*np.array(self.terms)[:, self.resampling_indexes])
+
+    def mutate(self) -> None:
+        start = self._standardised()
+        for _ in range(MAX_MOVES):
+            self.stride = min(self.stride * math.exp(self._move(self._leap) - 0.25), 1)
+            self._move(self._cross)
+            if (start * self._standardised()).mean(axis=0).max() < MEMORY:
+                break
+
+    def sample_stats(self) -> dict[str, Any]:
+        return {}
+
+    def sample_settings(self) -> dict[str, Any]:
+        return {}
+
+    def _move(self, propose: Proposal) -> float:
+        """Make one Metropolis step and return the share accepted.
+
+        Each half's proposal is fitted to the other half: one fitted to a particle itself would bias it.
+        """
+        halves = slice(self.draws // 2), slice(self.draws // 2, None)
+        moved = [propose(self.tempered_posterior[own], other) for own, other in (halves, halves[::-1])]
+        proposal, correction = (np.concatenate(part) for part in zip(*moved, strict=True))
+        terms = self.density(proposal)
+        with np.errstate(invalid="ignore"):
+            gain = terms.prior - self.terms.prior + self.power * (terms.data - self.terms.data) + correction
+        accepted = (gain > -self.rng.standard_exponential(self.draws)) & (
+            (terms.outside <= self.walls["outside"]) & (terms.margin <= self.walls["margin"])
+        )
+        self.tempered_posterior[accepted] = proposal[accepted]
+        self.terms = Terms(*np.where(accepted, terms, self.terms))
+        return accepted.mean()
+
+    def _leap(self, own: np.ndarray, other: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Take a Crank-Nicolson step that preserves a fitted Student t. At stride 1, that is a fresh draw."""
+        (rows, width), fitted = own.shape, self.tempered_posterior[other]
+        centre, covariance = fitted.mean(axis=0), np.atleast_2d(np.cov(fitted.T))
+        root = np.linalg.cholesky(covariance + np.diag(1e-10 * covariance.diagonal() + 1e-24))
+        old = solve_triangular(root, (own - centre).T, lower=True, check_finite=False).T
+        before = FREEDOM + (old**2).sum(axis=1)
+        spread = self.stride * np.sqrt(before / self.rng.chisquare(FREEDOM + width, rows))
+        new = math.sqrt(1 - self.stride**2) * old + spread[:, None] * self.rng.standard_normal(own.shape)
+        after = FREEDOM + (new**2).sum(axis=1)
+        return centre + new @ root.T, (FREEDOM + width) / 2 * np.log(after / before)
+
+    def _cross(self, own: np.ndarray, other: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Walk at right angles to the wall. The next stage rests on that tail, which a fitted t reaches too seldom."""
+        fitted, score = self.tempered_posterior[other], getattr(self.terms, self.closing)[other]
+        direction = _standardised(score) @ (fitted - fitted.mean(axis=0)) / len(fitted)
+        return own + 2 * self.rng.standard_normal((len(own), 1)) * direction, np.zeros(len(own))
+
+    def _standardised(self) -> np.ndarray:
+        return _standardised(np.column_stack([self.tempered_posterior, getattr(self.terms, self.closing)]))
+
+
+def _next_level(score: np.ndarray, goal: float) -> float:
+    ordered = np.sort(score)
+    if (level := ordered[int(SURVIVING * len(score))]) <= goal:
+        return goal
+    if np.ptp(score) <= STALLED * (ordered[0] - goal):
+        raise NoMassError(ordered[0])
+    return np.nextafter(level, -np.inf) if level > ordered[0] else level
+
+
+def _standardised(positions: np.ndarray) -> np.ndarray:
+    return (positions - positions.mean(axis=0)) / (positions.std(axis=0) + 1e-300)
