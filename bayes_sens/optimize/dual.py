@@ -1,9 +1,11 @@
 """For a given multiplier the Lagrangian's minimiser is closed-form, which leaves one root to find."""
 
+import math
+
 import numpy as np
-from scipy.optimize import brentq
 
 from bayes_sens._problem import Problem
+from bayes_sens._roots import falling_root
 from bayes_sens.optimize.solution import ConvergenceError, Solution, solution
 
 
@@ -11,17 +13,16 @@ def solve(problem: Problem) -> Solution:
     (block,), assumed = problem.blocks, problem.assumed
     slope, multiplier = first_guess(problem)
 
-    def margin(multiplier: float) -> float:
-        return problem.excess + slope @ (block.pushed(assumed, multiplier * slope) - assumed)
+    def margin(log_multiplier: float) -> float:
+        return problem.excess + slope @ (block.pushed(assumed, math.exp(log_multiplier) * slope) - assumed)
 
-    low, high = 0.0, 1.5 * multiplier
-    while margin(high) > 0:
-        low, high = high, 4 * high
-        if high > 1e100 * multiplier:
-            raise ConvergenceError(
-                "The dual found no reversal: delta is within rounding of the edge. Move delta."
-            )
-    multiplier = brentq(margin, low, high, xtol=1e-300, rtol=1e-14, maxiter=500)
+    # Near the edge the optimum moves fast with the margin, so the tolerance follows the room that is left.
+    enough = min(problem.decision.tolerance, 1e-12 * problem.excess, -1e-12 * problem.least_margin)
+    multiplier = math.exp(falling_root(margin, math.log(multiplier), enough))
+    if math.isnan(multiplier):
+        raise ConvergenceError(
+            "The dual found no reversal: delta is within rounding of the edge. Move delta."
+        )
     point = block.pushed(assumed, multiplier * slope)
     bound = problem.divergence(point) + multiplier * problem.margin(point)
     return solution(problem, point, float(bound), "dual")

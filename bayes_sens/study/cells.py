@@ -26,12 +26,14 @@ class Cells:
             self._batches[-1].append(name)
 
     def by(self, names: Sequence[str]) -> Strata:
+        if (names := tuple(names)) in self._margins:
+            return self._margins[names]
         wider = tuple(name for batch in self._batches if set(batch) & set(names) for name in batch)
-        if len(self._all) <= FEW_CELLS or self._size(wider) > FEW_CELLS:
-            return self._all.by(names)
-        if wider not in self._margins:
-            self._margins[wider] = self._all.by(wider)
-        return self._margins[wider].by(names)
+        direct = len(self._all) <= FEW_CELLS or wider == names or self._size(wider) > FEW_CELLS
+        strata = (self._all if direct else self.by(wider)).by(names)
+        if len(strata) <= FEW_CELLS:
+            self._margins[names] = strata
+        return strata
 
     def _size(self, names: Sequence[str]) -> int:
         return math.prod(len(self._all.covariates[name].levels) for name in names)

@@ -270,7 +270,9 @@ class Study(Displayed):
             if not strata.sums.share[inside].any():
                 raise ValueError(f"Nobody in the study's population matches where={dict(where)!r}. Widen it.")
             strata = strata.select(inside).by(by)
-        strata = replace(strata.select(strata.sums.share > 0), split_by_arm=self.treatment in by)
+        strata = strata.select(strata.sums.share > 0)
+        if self.treatment in by:
+            strata = replace(strata, split_by_arm=True)
         if pool and np.isnan(self._total.n_treated[0]):
             raise ValueError("Pooling needs counts of people. Give the table's weights as whole numbers.")
         strata = strata.pool(pool) if pool else strata

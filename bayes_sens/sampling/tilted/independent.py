@@ -11,10 +11,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import logsumexp, softmax
 
 from bayes_sens._problem import Problem
+from bayes_sens._roots import falling_root
 from bayes_sens.priors.laws import NormalLaw
 from bayes_sens.sampling.contract import SamplingError
 from bayes_sens.sampling.tilted.families import (
@@ -142,13 +142,9 @@ def _saddle(mean_margin: Callable[[float], float], guess: float) -> float:
     def drift(log_t: float) -> float:
         return math.asinh(math.exp(log_t) * mean_margin(math.exp(log_t)) + 1)
 
-    near = math.log(guess)
-    step = math.copysign(1.0, drift(near))
-    while drift(near + step) * step > 0:
-        near += step
-        if abs(near - math.log(guess)) > 60:
-            raise SamplingError(TOO_NEAR_THE_EDGE)
-    return math.exp(brentq(drift, near, near + step, xtol=1e-4 / (1 + math.exp(near) / guess / 100)))
+    if math.isnan(tilt := math.exp(falling_root(drift, math.log(guess), 0.05))):
+        raise SamplingError(TOO_NEAR_THE_EDGE)
+    return tilt
 
 
 def _all_pairs(margins: np.ndarray, divergences: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
+from bayes_sens._roots import falling_root
 from bayes_sens.sampling.contract import SamplingError
 
 TINY_ALPHA = 1e-5
@@ -39,7 +39,7 @@ def saddle(c: np.ndarray, alpha: np.ndarray, size_biased: bool = False) -> Saddl
         bias = (means @ (negative / rates)) / (means @ (negative < 0)) if size_biased else 0.0
         return math.asinh(t * (means.sum() + bias) + 1)
 
-    t, rates = at(brentq(drift, -60, 120, xtol=1e-4))
+    t, rates = at(falling_root(drift, -1.0, 0.05))
     return Saddle(t / reach, rates)
 
 
