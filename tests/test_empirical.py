@@ -303,3 +303,13 @@ bs.bsv(study, bs.CovariateShift(by=["x2"]), bs.priors.Empirical(bs.datasets.simu
 sys.exit("pymc" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_bootstrapped_scan_fits_each_subset(nhefs):
+    prior = Empirical(bs.datasets.nhefs(), group="education")
+    spaces = bs.CovariateShift.subsets(["age", "exercise"])
+    options = {"delta": 0.16, "draws": 200, "progressbar": False}
+    table = bs.scan(nhefs, spaces, {"evidence": prior}, bootstrap=20, **options)
+    for space, log_p in zip(spaces, table["log_p_reversal"], strict=True):
+        fitted = bs.priors.Dirichlet(alpha=prior.fit(nhefs, space).table["alpha"])
+        assert log_p == pytest.approx(bs.bsv(nhefs, space, fitted, delta=0.16).log_p_reversal)

@@ -6,13 +6,13 @@ from typing import Any, Literal
 import pandas as pd
 
 from bayes_sens._checks import choice, names, positive, whole
-from bayes_sens._problem import Block, Decision
+from bayes_sens._problem import Block
 from bayes_sens.priors.builtin import BuiltIn
 from bayes_sens.priors.empirical.evidence import Recoding, are_survey_weights, read_evidence
 from bayes_sens.priors.empirical.fitting import EmpiricalFit, Fitted, fit_law
 from bayes_sens.priors.empirical.tally import tally
 from bayes_sens.priors.laws import Law
-from bayes_sens.spaces import Space, bind
+from bayes_sens.spaces import Space, bind, undecided
 from bayes_sens.study import Study
 
 __all__ = ["Empirical", "EmpiricalFit"]
@@ -107,9 +107,7 @@ class Empirical(BuiltIn):
 
     def fit(self, study: Study, space: Space) -> EmpiricalFit:
         """Return the prior that `bsv` would use in this space, beside the evidence for it."""
-        if not isinstance(study, Study):
-            raise TypeError(f"Expected a Study, not {type(study).__name__}. Call fit(study, space).")
-        problem = bind(study, space, Decision(study.estimate, 0.0, 1.0, study._tolerance))  # any will do
+        problem = bind(study, space, undecided(study))
         if problem.parts:
             raise ValueError("Each part of a Joint has a prior of its own. Fit one part at a time.")
         (block,) = problem.blocks
