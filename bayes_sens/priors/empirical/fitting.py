@@ -69,7 +69,7 @@ def _check_spread(evidence: Evidence, sizes: np.ndarray, fitted: np.ndarray) -> 
     if sources < LEAST_POPULATIONS:
         raise ValueError(
             f"How much populations differ cannot be learnt from fewer than three groups, and at most {sources} "
-            f"of {listing(evidence.group)} have evidence for a stratum of this space. Add some, or give "
+            f"group(s) by {listing(evidence.group)} have evidence for any one stratum. Add some, or give "
             "concentration=."
         )
     if sizes[:, fitted if fitted.any() else slice(None)].max() <= 1:
