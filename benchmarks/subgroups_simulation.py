@@ -1,6 +1,6 @@
 """False discovery rate and power of subgroup discovery, with standard errors.
 
-    python benchmarks/subgroups_simulation.py fdr      # the guarantee, in hard cases
+    python benchmarks/subgroups_simulation.py fdr      # the guarantee, in hard cases; fdr-rest has as many more
     python benchmarks/subgroups_simulation.py power    # the methods side by side
     python benchmarks/subgroups_simulation.py factors  # one factor at a time, and bias beyond Gamma
 
@@ -120,17 +120,20 @@ def measure(design, methods, runs, seed=1):
     return pd.DataFrame({"fdr": fdr, "fdr_se": fdr_se, "power": power, "power_se": power_se}, index=methods)
 
 
-def hard_cases():
+def hard_cases(half):
+    """Every variant at every Gamma. Each half has it either with all groups null or with some active."""
     variants = [
         {},
         {"outcome": "heavy", "unequal": True},
         {"outcome": "tied", "two_sided": True},
         {"outcome": "binary"},
         {"tree": True},
-        {"groups": 250, "sets": 4, "k": 1},
+        {"groups": 150, "sets": 4, "k": 1},
     ]
-    for gamma, active, variant in itertools.product([1, 2, 3], [0, 0.3], variants):
-        yield Design(gamma=gamma, active=active, effect=1.5, **variant), GUARANTEED
+    for gamma, mixed, (index, variant) in itertools.product([1, 2, 3], [False, True], enumerate(variants)):
+        if (gamma + mixed + index) % 2 == half:
+            design = Design(groups=20, effect=1.5, gamma=gamma, active=0.3 if mixed else 0)
+            yield replace(design, **variant), GUARANTEED
 
 
 def comparisons():
@@ -164,13 +167,13 @@ def factors():
 
 
 def main():
-    studies = {"fdr": hard_cases, "power": comparisons, "factors": factors}
+    studies = {"fdr": hard_cases(1), "fdr-rest": hard_cases(0), "power": comparisons(), "factors": factors()}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--runs", type=int, default=1000)
     options = parser.parse_args()
     always = ("groups", "sets", "effect", "gamma")
-    for design, methods in studies[options.study]():
+    for design, methods in studies[options.study]:
         shown = {name: x for name, x in vars(design).items() if name in always or x != getattr(Design, name)}
         print(", ".join(f"{name}={x}" for name, x in shown.items()))
         for method, (fdr, fdr_se, power, power_se) in measure(design, methods, options.runs).iterrows():
