@@ -58,6 +58,7 @@ def shares(result: BSV | WorstCase, *, top: int = 30, level: float = 0.9, ax: Ax
     notes += [f"{len(kept)} of {len(table):,} rows"] * (len(kept) < len(table))
     notes += [f"* Under {THIN_ARM} people in an arm"] * bool(kept["thin"].any())
     noun = "value" if problem.parts else problem.blocks[0].noun.removeprefix("the ")
+    noun += ", in residual standard deviations" * bool((kinds(problem) == "shifts").all())
     panel.set_xlabel(f"{canvas.plain(noun[0].upper() + noun[1:], 60)}\n{'. '.join(notes)}".strip())
     canvas.legend(panel)
     return panel

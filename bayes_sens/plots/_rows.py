@@ -25,8 +25,10 @@ def doubt(rows: pd.DataFrame) -> str:
     """Say in a few words why the first of one prior's rows is no finding; nothing if it is one."""
     first = ranked(rows).iloc[0]
     if not first["reachable"]:
-        return "no reversal is reachable"
+        return "No reversal is reachable."
     if "top_share" not in rows:
-        return "not checked against sampling noise"
+        return "The order is not checked against sampling noise."
     unsettled = first["top_share"] < rows.attrs.get("level", 0.9)
-    return "within sampling noise" if unsettled or first["heterogeneity_p"] > NOISE_LEVEL else ""
+    return (
+        "The order is within sampling noise." if unsettled or first["heterogeneity_p"] > NOISE_LEVEL else ""
+    )

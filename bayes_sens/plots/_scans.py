@@ -85,7 +85,7 @@ def _caption(leading: pd.DataFrame, shown: pd.DataFrame, spaces: int) -> str:
         parts.append(f"Lines: {f'{level:.0%} ' if level else ''}bootstrap intervals")
     parts += ["* Rests on a thin stratum"] * bool(shown["thin"].any())
     reason = doubt(leading) if spaces > 1 else ""
-    return "\n".join(filter(None, [reason and f"The order is no finding: {reason}.", ". ".join(parts)]))
+    return "\n".join(filter(None, [reason, ". ".join(parts)]))
 
 
 def by_dimension(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:

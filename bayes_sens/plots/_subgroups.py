@@ -90,7 +90,9 @@ def tree(found: Discovery, *, ax: Axes | None = None) -> Axes:
             panel.plot([x[parent], x[parent], x[row]], [parent, row, row], color=canvas.PALE, zorder=1)
         style: dict[str, Any] = {"va": "center", "fontsize": "small"}
         style |= {"color": canvas.BLUE, "fontweight": "bold"} if node.selected else {}
-        panel.text(x[row] + 0.015, row, canvas.plain(node.split, int(75 * (0.65 - x[row])), lines=1), **style)
+        panel.text(
+            x[row] + 0.015, row, canvas.plain(node.split, int(100 * (0.65 - x[row])), lines=1), **style
+        )
         if pd.notna(node.group):
             text = f"{node.group}: {node.sets:,} sets, effect {format_number(node.effect)}"
             panel.text(0.67, row, text, **style)

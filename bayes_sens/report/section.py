@@ -95,7 +95,8 @@ class Section:
         only = "only " * bool(first["top_share"] < self.table.attrs["level"])
         agreed = f"the first row stays first in {only}{first['top_share']:.0%} of bootstrap replicates"
         if (p := first["heterogeneity_p"]) > NOISE_LEVEL:
-            agreed += f", and its strata's effects do not clearly differ (adjusted p = {p:.2f})"
+            agreed += ", and" if only else ", but"
+            agreed += f" its strata's effects do not clearly differ (adjusted p = {p:.2f})"
         return (
             f"Their order is within sampling noise: {agreed}."
             if doubt(self.table)
