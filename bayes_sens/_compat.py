@@ -16,6 +16,15 @@ def load_pymc() -> None:
         import pymc  # noqa: F401
 
 
+def find_blas() -> None:
+    """Have PyTensor 2 look for BLAS quietly. It warns if there is none, though our small models need none."""
+    import pytensor
+
+    if pytensor.__version__.startswith("2."):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            _ = pytensor.config.blas__ldflags
+
+
 def group(idata: Any, name: str) -> Any:
     """Return a group of an InferenceData or a DataTree as a Dataset, which is empty if there is none."""
     import xarray as xr

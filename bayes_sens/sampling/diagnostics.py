@@ -7,6 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
+from bayes_sens.sampling.contract import Estimate
+
 COVERED = 3  # the multiple of an error whose coverage is kept at the normal's
 
 
@@ -26,9 +28,13 @@ def error_of_mean(runs: np.ndarray) -> float:
 
 
 def flagged(sampler: str, faults: Mapping[str, bool], remedy: str) -> tuple[str, ...]:
-    """Warn of the faults that hold, and return the same words as a note for the result."""
-    if not (found := [fault for fault, holds in faults.items() if holds]):
-        return ()
-    note = f"Do not rely on this {sampler} run: {'; '.join(found)}. {remedy}"
-    warnings.warn(note, SamplingWarning, stacklevel=2)
-    return (note,)
+    """Return a note on the faults that hold, if any do."""
+    found = "; ".join(fault for fault, holds in faults.items() if holds)
+    return (f"Do not rely on this {sampler} run: {found}. {remedy}",) if found else ()
+
+
+def announced(found: Estimate) -> Estimate:
+    """Warn of a run's notes too, since a script may print only the value."""
+    for note in found.notes:
+        warnings.warn(note, SamplingWarning, stacklevel=3)
+    return found

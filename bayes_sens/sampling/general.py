@@ -9,6 +9,7 @@ from bayes_sens.priors.custom.program import Program
 from bayes_sens.priors.draws import FromDraws
 from bayes_sens.sampling import mcmc, rejection, smc
 from bayes_sens.sampling.contract import Estimate, SamplingError
+from bayes_sens.sampling.diagnostics import announced
 from bayes_sens.sampling.particles import NoMassError
 
 
@@ -23,7 +24,7 @@ def sample(problem: Problem, prior: Chosen, method: str, draws: int, rng: np.ran
         except rejection.BudgetError:
             pass
     try:
-        return (mcmc if method == "mcmc" else smc).sample(program, draws, rng)
+        return announced((mcmc if method == "mcmc" else smc).sample(program, draws, rng))
     except NoMassError as error:
         groups, outside = smc.prior_alone(program, draws, rng)
         name = "mcmc" if method == "mcmc" else "smc"

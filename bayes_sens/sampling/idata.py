@@ -21,7 +21,7 @@ def _dataset(problem: Problem, draws: Draws, groups: Groups, settings: Mapping[s
     import xarray as xr
 
     sample, (chains, length, _) = ("chain", "draw"), draws.points.shape
-    coords = {"chain": np.arange(chains), "draw": np.arange(length)}
+    coords: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(length)}
     variables: dict[str, Any] = {}
     for block, values in problem.split(draws.points):
         coords |= block.coords

@@ -14,46 +14,58 @@ from bayes_sens._problem import Problem
 from bayes_sens.priors.custom.program import Program
 from bayes_sens.priors.support import Batch
 from bayes_sens.sampling import smc
-from bayes_sens.sampling.constrained import Constrained, constrain, factors
+from bayes_sens.sampling.constrained import REVERSING, Constrained, constrain, factors
 from bayes_sens.sampling.contract import Estimate, SamplingError, as_draws, sensitivity
-from bayes_sens.sampling.diagnostics import error_of_mean, flagged
+from bayes_sens.sampling.diagnostics import flagged
 
 CHAINS = 4
 TUNE = 300  # for the step size alone: the pilot gives the metric
-TARGET_ACCEPT = 0.9
-LEAST_PER_CHAIN = 500  # reversals, so that R-hat and the ESS mean something however few draws are asked for
+TARGET_ACCEPT, CAREFUL_TARGET_ACCEPT = 0.9, 0.99
+LEAST_PER_CHAIN = 750  # reversals, so that R-hat and the ESS mean something however few draws are asked for
 MAX_R_HAT = 1.01
 LEAST_ESS = 400
-ATTEMPTS = 3
+MAX_LENGTHENING = 10
 
 
 def sample(program: Program, draws: int, rng: np.random.Generator) -> Estimate:
-    constrained, model = constrain(program, rng), program.model
-    wanted, share = max(-(-draws // CHAINS), LEAST_PER_CHAIN), 0.4
-    continuous = constrained.reversals[:, ~constrained.density.discrete]
-    with model, warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # overflow while tuning
-        step = None
+    """Run once, and once more with smaller steps or longer chains if the first run is in doubt."""
+    constrained, wanted = constrain(program, rng), max(-(-draws // CHAINS), LEAST_PER_CHAIN)
+    length, target_accept = math.ceil(1.3 * wanted / REVERSING), TARGET_ACCEPT
+    run = _run(constrained, length, target_accept, rng)
+    fewest = run.posterior["reverses"].sum("draw").min().item()
+    if fewest * CHAINS < draws:
+        length = math.ceil(length * min(1.3 * wanted / (fewest + 1), MAX_LENGTHENING))
+    else:
+        found = conclude(run, constrained, draws)
+        if found.notes == constrained.pilot.notes:
+            return found
+        length *= 1 if found.diagnostics["divergences"] else 2
+    if _divergences(_compat.group(run, "sample_stats")):
+        target_accept = CAREFUL_TARGET_ACCEPT
+    return conclude(_run(constrained, length, target_accept, rng), constrained, draws)
+
+
+def _run(constrained: Constrained, length: int, target_accept: float, rng: np.random.Generator) -> Any:
+    density, step = constrained.density, None
+    continuous = constrained.reversals[:, ~density.discrete]
+    # The warnings are of overflow in steps that NUTS goes on to reject.
+    with density.program.model as model, warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         if continuous.size:
-            metric = QuadPotentialFull(np.atleast_2d(np.cov(continuous.T)), rng=int(rng.integers(2**32)))
-            step = pm.NUTS(model.continuous_value_vars, potential=metric, target_accept=TARGET_ACCEPT)
-        for _ in range(ATTEMPTS):
-            run = pm.sample(
-                math.ceil(1.15 * wanted / share),
-                tune=TUNE,
-                chains=CHAINS,
-                cores=1,
-                step=step,
-                nuts_sampler="pymc",
-                initvals=[constrained.density.initial_values(p) for p in constrained.reversals[:CHAINS]],
-                random_seed=int(rng.integers(2**32)),
-                compute_convergence_checks=False,
-                progressbar=False,
-                quiet=True,
-            )
-            fewest = run.posterior["reverses"].sum("draw").min().item()
-            if fewest * CHAINS >= draws or (share := fewest / run.posterior.sizes["draw"]) < 0.02:
-                break
-    return conclude(run, constrained, draws)
+            metric = QuadPotentialFull(np.atleast_2d(np.cov(continuous.T)))
+            step = pm.NUTS(model.continuous_value_vars, potential=metric, target_accept=target_accept)
+        return pm.sample(
+            length,
+            tune=TUNE,
+            chains=CHAINS,
+            cores=1,
+            step=step,
+            nuts_sampler="pymc",
+            initvals=[density.initial_values(position) for position in constrained.reversals[:CHAINS]],
+            random_seed=int(rng.integers(2**32)),
+            compute_convergence_checks=False,
+            progressbar=False,
+            quiet=True,
+        )
 
 
 def conclude(run: Any, constrained: Constrained, draws: int | None = None) -> Estimate:
@@ -70,17 +82,13 @@ def conclude(run: Any, constrained: Constrained, draws: int | None = None) -> Es
     rows = np.concatenate([_evenly(np.flatnonzero(r), length) + i * len(r) for i, r in enumerate(reverses)])
     kept = Batch(_points(program.problem, whole), _extras(program, whole))[rows]
     values = sensitivity(program.problem, kept.points).reshape(chains, length)
-    by_smc = (
-        "log_marginal_likelihood" in stats
-    )  # a user's own pm.sample_smc, whose draws are not Markov chains
     mcse, diagnostics = _diagnose(kept, values, stats)
-    mcse = max(mcse, error_of_mean(values)) if by_smc and chains > 1 else mcse
 
     posterior = as_draws(kept[_evenly(np.arange(len(kept)), draws)]) if draws else as_draws(kept, chains)
     groups, outside = smc.prior_alone(
         constrained.prior, draws or len(kept), np.random.default_rng(constrained.seed)
     )
-    other = {"whole_run": whole} | ({} if by_smc or not stats else {"whole_run_stats": stats})
+    other = {"whole_run": whole} | ({"whole_run_stats": stats} if stats else {})
     unchanged = factors(program.model) == constrained.factors  # else the pilot was of another prior
     gap = abs(values.mean() - pilot.value)
     faults = {
@@ -93,7 +101,7 @@ def conclude(run: Any, constrained: Constrained, draws: int | None = None) -> Es
         ),
     }
     return Estimate(
-        "smc" if by_smc else "mcmc",
+        "mcmc",
         float(values.mean()),
         mcse,
         values.var(ddof=1) / mcse**2 if mcse else values.size,
@@ -134,8 +142,12 @@ def _diagnose(kept: Batch, values: np.ndarray, stats: Any) -> tuple[float, dict[
         return float(mcse), {
             "r_hat": float(max((az.rhat(s) for s in series), default=1)) if len(values) > 1 else np.nan,
             "least_ess": float(min((az.ess(s) for s in series), default=values.size)),
-            "divergences": int(stats["diverging"].sum()) if "diverging" in stats else 0,
+            "divergences": _divergences(stats),
         }
+
+
+def _divergences(stats: Any) -> int:
+    return int(stats["diverging"].sum()) if "diverging" in stats else 0
 
 
 def _evenly(items: np.ndarray, count: int) -> np.ndarray:

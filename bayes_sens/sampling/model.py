@@ -10,6 +10,7 @@ from bayes_sens.priors.choice import choose
 from bayes_sens.priors.custom.program import Program
 from bayes_sens.sampling import mcmc
 from bayes_sens.sampling.constrained import constrain
+from bayes_sens.sampling.diagnostics import announced
 from bayes_sens.sampling.general import require_density
 from bayes_sens.sampling.result import BSV
 from bayes_sens.spaces import Space, bind
@@ -24,6 +25,8 @@ def build_model(
     The Potential is -(max(margin, 0) / scale)^2 / 2, where the margin is how far tau is from `delta`. It is zero
     on reversals, so the draws whose `reverses` is true follow the constrained prior exactly; `summarize` keeps
     those. The model also records the assumption, `tau`, `divergence` and `sensitivity`.
+
+    It is for `pm.sample`. `pm.sample_smc` would put every particle at the start: use `bsv(method="smc")`.
 
     Parameters
     ----------
@@ -59,7 +62,12 @@ def summarize(idata: Any, model: Any) -> BSV:
         )
     if any(whole[b.name].shape[2:] != b.shape for b in problem.blocks) or not mcmc.belongs(whole, problem):
         raise ValueError(f"This run is not of this model of {problem.name}. Pass the model that was sampled.")
-    found = mcmc.conclude(idata, constrained)
+    if "beta" in _compat.group(idata, "sample_stats"):
+        raise ValueError(
+            "pm.sample_smc starts every particle at this model's initial value, so its run does not follow the "
+            'prior. Use pm.sample, or bsv(..., method="smc").'
+        )
+    found = announced(mcmc.conclude(idata, constrained))
     posterior = found.groups().posterior
     assert posterior is not None
     return BSV._from(found, solve(problem), chosen, posterior.points[..., 0].size, None)

@@ -20,7 +20,7 @@ SURVIVING = 0.2  # the share of the particles that each wall keeps
 MAX_STAGES = 1500  # which reaches a probability of 1e-1000
 STALLED = 1e-5  # the particles' spread, over their distance from the goal, at the edge of the prior's support
 MEMORY = 0.2  # a stage moves the particles until no coordinate's correlation with its start is above this
-MAX_MOVES = 60
+MAX_MOVES = 50
 FREEDOM = 3  # of the Student t that proposes moves
 
 Wall = Literal["outside", "margin"]
@@ -84,11 +84,13 @@ class Particles(SMC_KERNEL):
         self.terms = Terms(*np.array(self.terms)[:, self.resampling_indexes])
 
     def mutate(self) -> None:
-        start = self._standardised()
+        # Clipping keeps a few far particles from setting the correlations.
+        low, high = np.quantile(self._watched(), [0.02, 0.98], axis=0)
+        start = _standardised(self._watched().clip(low, high))
         for _ in range(MAX_MOVES):
             self.stride = min(self.stride * math.exp(self._move(self._leap) - 0.25), 1)
             self._move(self._cross)
-            if (start * self._standardised()).mean(axis=0).max() < MEMORY:
+            if (start * _standardised(self._watched().clip(low, high))).mean(axis=0).max() < MEMORY:
                 break
 
     def sample_stats(self) -> dict[str, Any]:
@@ -133,8 +135,8 @@ class Particles(SMC_KERNEL):
         direction = _standardised(score) @ (fitted - fitted.mean(axis=0)) / len(fitted)
         return own + 2 * self.rng.standard_normal((len(own), 1)) * direction, np.zeros(len(own))
 
-    def _standardised(self) -> np.ndarray:
-        return _standardised(np.column_stack([self.tempered_posterior, getattr(self.terms, self.closing)]))
+    def _watched(self) -> np.ndarray:
+        return np.column_stack([self.tempered_posterior, getattr(self.terms, self.closing)])
 
 
 def _next_level(score: np.ndarray, goal: float) -> float:

@@ -113,7 +113,7 @@ def _exhausted(problem: Problem, tried: int, inside: int, goal: _Kept, limit: in
 def _with_finite_draws(found: Estimate, prior: FromDraws, rows: np.ndarray, values: np.ndarray) -> Estimate:
     """Add the error of a part whose prior is a finite set of draws, each of which was reused."""
     uses = np.bincount(rows, minlength=len(prior))
-    given.require_enough(np.count_nonzero(uses), prior)
+    given.require_enough(int(np.count_nonzero(uses)), prior)
     residuals = values - values.mean()
     # Reuse alone gives these sums a variance, which is in the errors already.
     mcse, log_p_mcse = (

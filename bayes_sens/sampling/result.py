@@ -31,9 +31,12 @@ class BSV(Displayed):
     log_p_reversal, log_p_mcse
         The log of P(reversal), which survives where `p_reversal` underflows, and its Monte Carlo error.
     acceptance_rate
-        Reversing draws, or effective ones for "tilted", per draw made.
+        Reversing draws, or effective ones for "tilted", per draw made. For "smc", at its last stage.
     outside
         The share of the prior that lay outside the space and was conditioned away.
+    diagnostics
+        For "mcmc": the worst `r_hat`, the `least_ess` and the `divergences`. For "smc": its `stages`, its
+        `particles`, and the `log_p_spread` of its populations.
     worst
         The worst case of the same space, with the tipping point.
     """
@@ -129,7 +132,8 @@ class BSV(Displayed):
 
     def _ranges(self, level: float) -> Ranges:
         prior = None if all(self._laws) else self._drawn.prior
-        return ranges_of(self.worst._problem, self._laws, prior and np.concatenate(prior.points), level)
+        points = None if prior is None else np.concatenate(prior.points)
+        return ranges_of(self.worst._problem, self._laws, points, level)
 
     def _summary(self) -> Summary:
         worst, p = self.worst, format_probability(self.log_p_reversal)

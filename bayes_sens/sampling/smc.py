@@ -84,7 +84,7 @@ def conclude(runs: list[Run], draws: int, rng: np.random.Generator) -> Estimate:
         ess,
         min(log_p, 0.0),
         log_p_mcse,
-        1 / stages,
+        1 - sum(len(r.particles.passed[-1][0]) for r in runs) / values.size,
         Groups(as_draws(prior), as_draws(posterior), **density.program.labels),
         outside=float(1 - np.mean([math.exp(r.log_inside) for r in runs])),
         diagnostics={"stages": stages, "particles": values.size, "log_p_spread": float(log_ps.std(ddof=1))},

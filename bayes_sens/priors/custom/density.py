@@ -82,7 +82,11 @@ class Density:
             # NaN marks a draw that breaks a constraining transform, and is rightly left out.
             positions = positions[~np.isnan(positions).any(axis=1) | (not self.program.reweighted)]
             valid = self(positions).prior > -np.inf
-            kept, tried, lost = np.vstack([kept, positions[valid]]), tried + len(batch), lost + (~valid).sum()
+            kept, tried, lost = (
+                np.vstack([kept, positions[valid]]),
+                tried + len(batch),
+                lost + int((~valid).sum()),
+            )
             if lost > MAX_LOST * tried + 10 or tried > 1000 * size:
                 raise NoDensityError(
                     f"{tried - len(kept):,} of {tried:,} draws of the prior {self.program.chosen.name} have no finite "

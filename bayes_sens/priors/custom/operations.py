@@ -90,7 +90,7 @@ def broadcasting(node: Any, batched: Sequence[bool]) -> Function | None:
 
 def sampler(node: Any, batched: Sequence[bool]) -> Function:
     op = node.op
-    draw = _dirichlet if isinstance(op, DirichletRV) else op.rng_fn
+    draw: Callable[..., Any] = _dirichlet if isinstance(op, DirichletRV) else op.rng_fn
 
     def run(rows: int, rng: np.random.Generator, size: Any, *values: Any) -> tuple[None, np.ndarray]:
         parameters = [v if wide else np.asarray(v)[None] for v, wide in zip(values, batched[2:], strict=True)]

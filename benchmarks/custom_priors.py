@@ -1,0 +1,70 @@
+"""The speed of custom priors: forward draws against PyMC's own, and a scan of 50 spaces.
+
+python benchmarks/custom_priors.py [--draws 1000000]
+
+Times are CPU seconds, and include building the model and any compiling.
+"""
+
+import argparse
+import resource
+import time
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from pytensor.compile import FunctionMaker
+
+import bayes_sens as bs
+from bayes_sens.priors.choice import choose
+from bayes_sens.sampling import draw_prior
+from bayes_sens.spaces import bind
+
+NAMES = [f"x{i}" for i in range(10)]
+
+
+def hierarchical(context):
+    return pm.Dirichlet("p", pm.Gamma("k", 20, 2) * context.assumed, dims=context.dims)
+
+
+def made_up_study():
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(np.indices([2] * len(NAMES)).reshape(len(NAMES), -1).T, columns=NAMES)
+    effect = 0.01 + (table - 0.5) @ rng.uniform(0.04, 0.08, len(NAMES))
+    table = table.assign(weight=rng.uniform(1, 2, len(table)), propensity=0.5, mu0=0.5, mu1=0.5 + effect)
+    return bs.Study.from_estimates(table, covariates=NAMES)
+
+
+def timed(function):
+    start = time.process_time()
+    function()
+    return time.process_time() - start
+
+
+def by_pymc(problem, draws):
+    with pm.Model(coords=problem.blocks[0].coords):
+        hierarchical(bs.PriorContext(problem.blocks[0]))
+        pm.sample_prior_predictive(draws, random_seed=1)
+
+
+def main(draws):
+    study = made_up_study()
+    problem = bind(study, bs.CovariateShift(by=NAMES[:3]), 0.0)
+    ours = timed(lambda: draw_prior(problem, choose(problem, hierarchical), draws, 1))
+
+    spaces = bs.CovariateShift.subsets(NAMES)[:50]
+    with mock.patch.object(
+        FunctionMaker, "create", autospec=True, side_effect=FunctionMaker.create
+    ) as compiled:
+        scan = timed(lambda: bs.scan(study, spaces, {"hierarchical": hierarchical}, progressbar=False))
+        print(f"Scan of {len(spaces)} spaces: {scan:.2f} s, {compiled.call_count} functions compiled")
+        print(f"Peak memory so far: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+        theirs = timed(lambda: by_pymc(problem, draws))
+        print(f"pm.sample_prior_predictive: {theirs:.2f} s, {compiled.call_count} compiled by now")
+    print(f"{draws:,} draws over 8 strata: {ours:.2f} s, {theirs / ours:.0f} times faster")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--draws", type=int, default=1_000_000)
+    main(parser.parse_args().draws)
