@@ -139,7 +139,7 @@ def _order(evidence: Evidence, hidden: np.ndarray, direction: np.ndarray, order:
     side = direction[evidence.group]
     upper, lower = trimmed(np.stack([evidence.revealed.upper, evidence.revealed.lower]))
     favourable = np.select([side > 0, side < 0], [upper, -lower], np.maximum(upper, -lower))
-    observed: np.ndarray = np.where(evidence.sign > 0, upper, lower)
+    observed = np.select([evidence.sign > 0], [upper], lower)
     apparent = np.where(hidden, favourable, side * observed)
     mean = evidence.per_group(observed) / np.bincount(evidence.group)
     actual = np.where(direction == 0, np.abs(mean), direction * mean)
