@@ -21,8 +21,8 @@ def upper_tail(group: np.ndarray, weight: np.ndarray, observed: np.ndarray, chan
     """
     n_groups = observed.shape[-1]
     levels, level = np.unique(weight, return_inverse=True)
-    counts = np.bincount(group * len(levels) + level, minlength=n_groups * len(levels))
-    counts = counts.reshape(n_groups, len(levels))
+    cells = np.bincount(group * len(levels) + level, minlength=n_groups * len(levels))
+    counts = cells.reshape(n_groups, len(levels))
     total = counts @ levels
     # By Hoeffding's inequality all but 3e-14 of the mass lies in a window this wide about the mean.
     needed = np.minimum(total, 8 * np.sqrt(counts @ levels**2)) + 2
