@@ -41,6 +41,10 @@ def names(option: str, value: str | Iterable[str]) -> tuple[str, ...]:
     if not isinstance(value, Iterable):
         raise TypeError(f"{option} must be a list of column names; got {value!r}.")
     given = (value,) if isinstance(value, str) else tuple(value)
+    if odd := [name for name in given if not isinstance(name, str)]:
+        raise TypeError(
+            f"{option} must be names in text, and {odd[0]!r} is not. Try data.rename(columns=str)."
+        )
     if repeated := {name for name in given if given.count(name) > 1}:
         raise ValueError(f"{option} repeats {listing(sorted(repeated))}. Name each once.")
     return given

@@ -1,6 +1,7 @@
 """Check the columns of a user's DataFrame and turn them into arrays."""
 
 import difflib
+import math
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ import pandas as pd
 from bayes_sens._checks import choice, listing
 
 MAX_INTEGER_LEVELS = 10
+MISSING, FOREIGN = -1, -2  # the codes of a blank, and of a level that a covariate lacks
 
 Bins = int | Sequence[float]
 
@@ -82,6 +84,27 @@ def row_weights(column: pd.Series) -> np.ndarray:
     return weights
 
 
+def looks_like_counts(data: pd.DataFrame, name: str, weight: np.ndarray) -> bool:
+    """Tell whole numbers that count people from rounded survey weights.
+
+    Counts show themselves by their many ones, or by sitting in a cross-tabulation: no cell twice, and a fair
+    part of the possible cells present. Columns with many or fractional values are measurements or identifiers.
+    """
+    if np.mean(weight[weight > 0] == 1) >= 0.02:
+        return True
+    cells = {}
+    for position, (_, column) in enumerate(data.drop(columns=name).items()):
+        codes, found = pd.factorize(column.astype(str) if column.dtype == object else column)
+        if len(found) <= 200 and not (found.dtype.kind == "f" and (found % 1 != 0).any()):
+            cells[position] = codes.astype(np.uint8)
+    table = pd.DataFrame(cells)
+    return (
+        bool(cells)
+        and len(data) >= math.prod(table.nunique().tolist()) / 100
+        and not table.duplicated().any()
+    )
+
+
 def label(value: Any) -> str:
     """Show a level or a cut point; 1 and 1.0 read alike."""
     if isinstance(value, float | np.floating):
@@ -90,8 +113,8 @@ def label(value: Any) -> str:
 
 
 def label_key(value: Any) -> str:
-    """Reduce a label to what identifies it: not its case, its outer spaces, or True for 1."""
-    key = label(value).strip().casefold()
+    """Reduce a label to what identifies it: not its case, its spacing, or True for 1."""
+    key = " ".join(label(value).split()).casefold()
     return {"false": "0", "true": "1"}.get(key, key)
 
 
@@ -123,6 +146,25 @@ class Covariate:
             )
         return keys.index(label_key(value))
 
+    def codes_in(self, column: pd.Series) -> np.ndarray:
+        """Read a column of other data in these levels, cutting numbers at the same points."""
+        position, found = pd.factorize(column)
+        if self.cuts and column.dtype.kind in "iuf":
+            codes = _bin_of(pd.Series(found, name=column.name), np.array(self.cuts))
+        else:
+            codes = np.array([self._loose_code(value) for value in found], int)
+        return np.append(codes, MISSING).astype(np.int32)[position]
+
+    def _loose_code(self, value: Any) -> int:
+        if not label_key(value):
+            return MISSING
+        if self.cuts and np.isfinite(number := pd.to_numeric(label(value), errors="coerce")):
+            return int(np.searchsorted(self.cuts, number))
+        try:
+            return self.code_of(value)
+        except ValueError:
+            return FOREIGN
+
 
 def encode(
     column: pd.Series,
@@ -135,7 +177,7 @@ def encode(
     if column.dtype == object:
         column = column.infer_objects()
     if bins is not None:
-        return _binned(name, numbers(column).copy(), bins, weights)
+        return _binned(column, bins, weights)
     if column.dtype.kind in "mM" and not categorical:
         raise ValueError(
             f"Column {name!r} holds dates or times. Convert it to numbers, or list it in categorical=."
@@ -180,7 +222,14 @@ def _is_continuous(column: pd.Series) -> bool:
     return len(found) > MAX_INTEGER_LEVELS or bool((found % 1).any())
 
 
-def _binned(name: str, values: np.ndarray, bins: Bins, weights: np.ndarray | None) -> Covariate:
+def _bin_of(column: pd.Series, cuts: np.ndarray) -> np.ndarray:
+    """Cut at the column's own precision: as a float32, 0.2 is a little more than the cut point 0.2."""
+    single = column.dtype.kind == "f" and column.dtype.itemsize == 4
+    return np.searchsorted(cuts.astype(np.float32) if single else cuts, numbers(column))
+
+
+def _binned(column: pd.Series, bins: Bins, weights: np.ndarray | None) -> Covariate:
+    name, values = str(column.name), numbers(column).copy()
     if isinstance(bins, int | np.integer) and 2 <= bins <= len(values):
         shares = np.arange(1, bins) / bins - 1e-12  # so that rounding in the weights moves no cut
         cuts = np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
@@ -193,7 +242,7 @@ def _binned(name: str, values: np.ndarray, bins: Bins, weights: np.ndarray | Non
                 f"quantiles from 2 to the number of rows; got {bins!r}."
             )
         cuts = cuts[np.isfinite(cuts)].astype(float)
-    codes = np.searchsorted(cuts, values).astype(np.min_scalar_type(len(cuts)))
+    codes = _bin_of(column, cuts).astype(np.min_scalar_type(len(cuts)))
     if codes.min() == codes.max():
         raise ValueError(
             f"The bins of {name!r} put every row in one bin. "

@@ -149,6 +149,10 @@ class Problem:
     free = cached_property(lambda self: self._joined("free"))
 
     @cached_property
+    def is_probability(self) -> np.ndarray:
+        return np.concatenate([np.full(len(b.assumed), b.kind in ("shares", "risks")) for b in self.blocks])
+
+    @cached_property
     def slope(self) -> np.ndarray:
         """The margin's gradient at the assumed point; everywhere, if the problem is linear."""
         return self.margin_gradient(self.assumed)

@@ -75,6 +75,8 @@ class Strata:
     pooled: bool = False  # whether the last stratum is a pool
     split_by_arm: bool = False  # whether the treatment is among the covariates
 
+    unshared: float = 0.0  # the part of the estimate from strata that `populated` left out
+
     def __len__(self) -> int:
         return len(self.sums.share)
 
@@ -95,6 +97,20 @@ class Strata:
             return self
         covariates = {name: covariate.take(kept) for name, covariate in self.covariates.items()}
         return Strata(covariates, np.arange(kept.sum()), Sums(*(column[kept] for column in self.sums)))
+
+    def populated(self) -> "Strata":
+        """Leave out the strata with no share: for the ATT, those with controls only."""
+        kept = self.sums.share > 0
+        if kept.all():
+            return self
+        rows = kept[self.stratum_of]
+        return Strata(
+            {name: covariate.take(rows) for name, covariate in self.covariates.items()},
+            (kept.cumsum() - 1)[self.stratum_of[rows]],
+            Sums(*(column[kept] for column in self.sums)),
+            pooled=self.pooled and bool(kept[-1]),
+            unshared=float(self.sums.effect[~kept].sum()),
+        )
 
     def pool(self, least: int) -> "Strata":
         """Join the strata with fewer than `least` people in an arm, and more until the pool has as many."""

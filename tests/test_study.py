@@ -157,3 +157,29 @@ def test_a_study_owns_its_data_and_pickles():
     data.loc[:, "wt71"] = 0.0
     fresh = bs.Study.from_data(bs.datasets.nhefs(), **NHEFS)
     assert pickle.loads(pickle.dumps(study)).standard_error == fresh.standard_error
+
+
+def test_whole_survey_weights_are_not_taken_for_people(rows):
+    weight = np.random.default_rng(0).integers(500, 5000, len(rows))
+    whole, halved = (bs.Study.from_data(rows.assign(w=w), **ROLES, weights="w") for w in (weight, weight / 2))
+    assert whole.standard_error == pytest.approx(halved.standard_error)
+    assert whole.strata().n_treated["all"] == rows.t.sum()
+
+
+def test_cells_of_rates_equal_their_people_and_other_means_have_no_standard_error(rows):
+    cells = rows.groupby([*X, "t"]).y.agg(y="mean", n="size").reset_index()
+    rates, plain = bs.Study.from_data(cells, **ROLES, weights="n"), bs.Study.from_data(rows, **ROLES)
+    assert (rates.estimate, rates.standard_error) == pytest.approx((plain.estimate, plain.standard_error))
+    means = bs.Study.from_data(cells.assign(y=cells.y * np.pi), **ROLES, weights="n")
+    assert means.estimate == pytest.approx(np.pi * plain.estimate)
+    assert np.isnan(means.standard_error)
+    with pytest.raises(ValueError, match="no people to resample"):
+        bs.scan(means, [bs.Confounding()], bootstrap=20)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "Float32"])
+def test_a_value_on_a_cut_point_falls_below_it_at_any_precision(rows, dtype):
+    data = rows.assign(x1=pd.Series(np.resize([0.1, 0.2, 0.3, 0.4], len(rows)), dtype=dtype))
+    assert bs.Study.from_data(data, **ROLES, bins={"x1": [0.2]}).strata(
+        ["x1"]
+    ).share.tolist() == pytest.approx([0.5, 0.5])

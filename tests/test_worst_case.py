@@ -8,6 +8,7 @@ from scipy.special import rel_entr
 
 import bayes_sens as bs
 from bayes_sens.optimize import dual_ascent
+from bayes_sens.spaces import bind
 from tests.cases import CASES, simulation_study, table_study
 
 SHIFT = bs.CovariateShift(by=["x"])
@@ -128,7 +129,7 @@ def test_joint_law_shift_reweights_equation_13():
 
 def test_joint_tau_is_equation_2_with_every_part_changed(simulation):
     parts = [
-        bs.Confounding(by=["x3"]),
+        bs.Confounding(by=["x3"], bounded=False),
         bs.CovariateShift(by=["x1"]),
         bs.OutcomeShift(arm=1, by=["x2"], where={"x4": 1}),
     ]
@@ -138,7 +139,9 @@ def test_joint_tau_is_equation_2_with_every_part_changed(simulation):
         (worst.optimum.loc[name] for name in ("r", "p", "mu1")),
     )
     weight = cells.weight * (p.worst / p.assumed).to_numpy()[cells.x1]
-    mu1 = cells.mu1 + cells.x4 * (mu.worst - mu.assumed).to_numpy()[cells.x2]
+    mu1 = 1 - (1 - cells.mu1) * np.where(
+        cells.x4, ((1 - mu.worst) / (1 - mu.assumed)).to_numpy()[cells.x2], 1
+    )
     e, eps0, eps1 = cells.propensity, r.eps0.to_numpy()[cells.x3], r.eps1.to_numpy()[cells.x3]
     assert weight @ (mu1 * (e + (1 - e) / eps1) - cells.mu0 * (1 - e + e * eps0)) == pytest.approx(0.2)
     assert worst.contributions.divergence.iloc[1] == pytest.approx(2 * rel_entr(p.worst, p.assumed).sum())
@@ -164,6 +167,58 @@ def test_a_joint_space_reaches_what_no_part_does():
     grid = (bernoulli_kl(p, 0.5) + bernoulli_kl(m, 0.7))[m - 0.2 - 0.4 * p <= -0.5 + 1e-12].min()
     assert bs.worst_case(study, bs.Joint(parts), delta=-0.5).divergence == pytest.approx(grid, abs=1e-4)
     assert not bs.worst_case(study, bs.Joint(parts), delta=-0.61).reachable
+
+
+def test_a_joint_space_is_each_part_alone_and_keeps_every_risk_possible(nhefs):
+    parts = [
+        bs.CovariateShift(by=["age", "sex"]),
+        bs.OutcomeShift(arm=0, by=["race"]),
+        bs.Confounding(by=["active"]),
+    ]
+    joint, rng = bind(nhefs, bs.Joint([*parts, bs.OutcomeShift(arm=1)]), 0.1), np.random.default_rng(0)
+    for alone in joint.parts:
+        a = rng.uniform(alone.lower, alone.upper)
+        a /= a.sum() if alone is joint.parts[0] else 1
+        point = np.concatenate([a if part is alone else part.assumed for part in joint.parts])
+        assert joint.tau(point) == pytest.approx(alone.tau(a))
+    corners = np.where(rng.random((5000, len(joint.assumed))) < 0.5, joint.lower, joint.upper)
+    corners[:, :6] = np.eye(6)[rng.integers(6, size=5000)]
+    assert np.abs(joint.tau(corners)).max() == pytest.approx(1)
+
+
+def test_redundant_and_boundary_constraints(simulation):
+    space, first = bs.CovariateShift(by=["x1", "x2"]), [1, 1, 0, 0]
+    margin = simulation.strata(["x1"]).share.to_numpy()
+    one = bs.worst_case(simulation, space, constraints=LinearConstraint(first, margin[0], margin[0]))
+    both = bs.worst_case(
+        simulation, space, constraints=LinearConstraint([first, [0, 0, 1, 1]], margin, margin)
+    )
+    assert both.value == pytest.approx(one.value)
+    excluded = bs.worst_case(THREE, SHIFT, constraints=Bounds(0, [1, 0, 1]))
+    assert excluded.divergence == pytest.approx(rel_entr([0.5, 0.5], [0.5, 0.2]).sum())
+    att = simulation_study(estimand="att")
+    held = bs.worst_case(att, bs.Confounding(), constraints=Bounds([0, 1], [5, 1]))
+    assert held.value == pytest.approx(bs.worst_case(att, bs.Confounding()).value)
+
+
+def test_a_ratio_is_refused_where_the_fitted_mean_is_negative():
+    x = np.tile(np.linspace(0, 1, 50), 2)
+    data = pd.DataFrame({"x": x, "g": x < 0.2, "t": np.repeat([0, 1], 50), "y": x**6})
+    fitted = data.assign(m=np.polyval(np.polyfit(x, data.y, 1), x))
+    roles = {"treatment": "t", "outcome": "y", "covariates": ["g"], "predictions": {"mu0": "m", "mu1": "m"}}
+    with pytest.raises(ValueError, match=r"negative in 'g=True'.*additive=True"):
+        bs.worst_case(bs.Study.from_data(fitted, **roles), bs.Confounding(by=["g"]), delta=0.1)
+
+
+def test_controls_outside_the_treateds_strata_are_accounted_for():
+    data = bs.datasets.simulation(3000).query("not (x1 == 1 and x2 == 1 and t == 1)")
+    roles = {"treatment": "t", "outcome": "y", "covariates": ["x1", "x2"], "estimand": "att"}
+    study, space = bs.Study.from_data(data, **roles, estimator="aipw"), bs.CovariateShift(by=["x1", "x2"])
+    assert "Controls in strata with no treated" in repr(bs.worst_case(study, space))
+    pooled = bs.worst_case(study, bs.CovariateShift(by=["x1", "x2"], pool=1)).optimum
+    assert pooled.share @ pooled.effect == pytest.approx(study.estimate)
+    with pytest.raises(ValueError, match="stratum with one arm"):
+        bs.worst_case(bs.Study.from_data(data, **roles, estimator="ipw"), space)
 
 
 def test_continuous_outcomes_are_measured_in_residual_sds():

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint, approx_fprime, linprog
 from scipy.sparse import issparse
 
 from bayes_sens._problem import Problem
+
+SLACK = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,8 @@ def space_constraints(problem: Problem) -> list[Constraint]:
     """Return the rule that shares sum to one, where there are shares."""
     index = np.arange(len(problem.assumed))
     rows = [np.isin(index, own) for block, own in problem.split(index) if block.kind == "shares"]
-    return user_constraints(problem, [LinearConstraint(rows, 1, 1)] if rows else [])
+    matrix = np.array(rows, float)
+    return [Constraint(True, lambda a: matrix @ a - 1, lambda _: matrix, linear=True)] if rows else []
 
 
 def user_constraints(problem: Problem, given: Any) -> list[Constraint]:
@@ -70,10 +74,13 @@ def _sides(problem: Problem, limits: Any, fun: Any, jacobian: Any, linear: bool)
     _, lower, upper = np.broadcast_arrays(np.atleast_1d(fun(problem.assumed)), limits.lb, limits.ub)
     equal = lower == upper
 
+    def seen(a: np.ndarray) -> np.ndarray:  # so that "this share is 0" holds a hair inside the space
+        return a + SLACK * problem.is_probability * (2 * a - 1) * linear
+
     def side(rows: np.ndarray, sign: float, limit: np.ndarray) -> Constraint:
         return Constraint(
             rows is equal,
-            lambda a: sign * (np.atleast_1d(fun(a))[rows] - limit[rows]),
+            lambda a: sign * (np.atleast_1d(fun(seen(a)))[rows] - limit[rows]),
             lambda a: sign * np.atleast_2d(jacobian(a))[rows],
             linear,
         )
@@ -84,6 +91,19 @@ def _sides(problem: Problem, limits: Any, fun: Any, jacobian: Any, linear: bool)
         (np.isfinite(upper) & ~equal, -1, upper),
     ]
     return [side(*entry) for entry in sides if entry[0].any()]
+
+
+def without_redundancy(problem: Problem, constraints: Sequence[Constraint]) -> list[Constraint]:
+    """Reduce the linear equalities to full rank on the free coordinates, which SLSQP requires."""
+    equalities, origin = [c for c in constraints if c.equality and c.linear], problem.assumed
+    others = [c for c in constraints if c not in equalities]
+    if not equalities:
+        return others
+    matrix = np.vstack([c.jacobian(origin) for c in equalities])
+    basis = orth(matrix[:, problem.free], rcond=1e-10).T
+    matrix, offset = basis @ matrix, basis @ np.concatenate([c.value(origin) for c in equalities])
+    reduced = Constraint(True, lambda a: matrix @ (a - origin) + offset, lambda _: matrix, linear=True)
+    return [reduced] * bool(len(basis)) + others
 
 
 def deepest_reversal(problem: Problem, constraints: Sequence[Constraint]) -> np.ndarray | None:

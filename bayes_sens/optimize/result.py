@@ -100,6 +100,11 @@ class WorstCase(Displayed):
             )
         if self.held:
             cautions.append(f"Held as assumed, since they cannot move tau: {listing(self.held, 3)}.")
+        if unshared := max((block.strata.unshared for block in self._problem.blocks), key=abs):
+            cautions.append(
+                f"Controls in strata with no treated add {format_number(unshared)} to the estimate. That part "
+                "stays fixed, unless pool= joins them to other strata."
+            )
         return cautions + [_wording.NOISE_WARNING] * self._problem.decision.covers_delta
 
     def _summary(self) -> Summary:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from bayes_sens._problem import Problem
-from bayes_sens.optimize.constraints import Constraint, space_constraints
+from bayes_sens.optimize.constraints import Constraint, space_constraints, without_redundancy
 from bayes_sens.optimize.solution import ConvergenceError, Solution, lagrangian_bound, solution
 
 MAX_COORDINATES = 1_000
@@ -21,10 +21,11 @@ def solve(problem: Problem, start: np.ndarray, extra: Sequence[Constraint] = ())
     check_size(problem)
     convex = problem.linear and all(constraint.linear for constraint in extra)
     others = [*space_constraints(problem), *extra]
+    independent = without_redundancy(problem, others)
     point, previous = start, np.inf
     for _ in range(RESTARTS):
         constraints = sorted(
-            [*others, _reversal(problem, point)], key=lambda c: not c.equality
+            [*independent, _reversal(problem, point)], key=lambda c: not c.equality
         )  # SLSQP's order
         point, multipliers, message = _run(problem, point, constraints)
         bound = _bound(problem, constraints, multipliers) if convex else np.nan
@@ -63,9 +64,7 @@ def _run(
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """Run SLSQP once, in units that make the divergence's Hessian the identity at the start."""
     free = problem.free
-    inset = np.concatenate(
-        [np.full(len(b.assumed), OFF_BOUND * (b.kind in ("shares", "risks"))) for b in problem.blocks]
-    )
+    inset = OFF_BOUND * problem.is_probability
     lower, upper = (problem.lower + inset)[free], (problem.upper - inset)[free]
     floor = 1e-6 * problem.mobility(problem.assumed)
     unit, origin = np.sqrt(np.maximum(problem.mobility(start), floor))[free], start[free].clip(lower, upper)

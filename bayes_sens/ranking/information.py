@@ -10,10 +10,12 @@ from scipy.special import expit, logit
 from bayes_sens._display import format_probability
 from bayes_sens._wording import natural
 from bayes_sens.priors.choice import choose
-from bayes_sens.sampling import BSV, Method, bsv, draw_prior
-from bayes_sens.spaces import Space
+from bayes_sens.sampling import BSV, MAX_VALUES, Method, bsv, draw_prior
+from bayes_sens.spaces import Space, bind
 from bayes_sens.study import Study
 
+DRAWS = 50_000
+PRIOR_DRAWS_EACH = 4  # per reversing draw, for a prior with no known quantiles
 CERTAIN = 1e-10  # a chance of error below which thresholds lose their precision
 LEVEL_STEP = 0.05  # between the thresholds tried, in logits of prior probability
 
@@ -24,7 +26,7 @@ def value_of_information(
     prior: Any = None,
     *,
     delta: float = 0.0,
-    draws: int = 50_000,
+    draws: int | None = None,
     method: Method = "auto",
     random_seed: int = 1,
 ) -> pd.DataFrame:
@@ -37,7 +39,10 @@ def value_of_information(
     Returns a row per variable and stratum: `reduction` with its `mcse`, `relative_reduction`, and
     `association`, the Kolmogorov distance between the coordinate's prior and its law among reversals.
     Often no single coordinate could change the decision; `association` then orders the ranks.
+    `draws` is 50,000 by default, or fewer in a large space.
     """
+    if draws is None:
+        draws = min(DRAWS, MAX_VALUES // (PRIOR_DRAWS_EACH * len(bind(study, space, delta).assumed)))
     result = bsv(study, space, prior, delta=delta, draws=draws, method=method, random_seed=random_seed)
     problem, wrong = result.worst._problem, min(result.p_reversal, 1 - result.p_reversal)
     if wrong < CERTAIN or (posterior := result._drawn.posterior) is None:
@@ -83,7 +88,7 @@ def _prior_tails(result: BSV, prior: Any, seed: int) -> tuple[np.ndarray, np.nda
         )
         below = np.broadcast_to(logits[:, None], thresholds.shape)
         return thresholds, expit(below), expit(-below)
-    points = draw_prior(problem, chosen, 4 * result.draws, np.random.SeedSequence([seed, 1]))
+    points = draw_prior(problem, chosen, PRIOR_DRAWS_EACH * result.draws, np.random.SeedSequence([seed, 1]))
     thresholds = np.quantile(points, expit(logits), axis=0)
     below, above = np.transpose(
         [_tails(*pair) for pair in zip(points.T, thresholds.T, strict=True)], (1, 2, 0)

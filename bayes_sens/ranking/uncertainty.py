@@ -19,6 +19,7 @@ from bayes_sens.ranking.rows import Settings, Task
 from bayes_sens.ranking.workers import Local, Workers
 from bayes_sens.spaces import CovariateShift, Space, bind
 from bayes_sens.study import Study
+from bayes_sens.study.learners import weight_parameter
 
 MAX_REPLICATES = 100_000
 MAX_FAILED = 0.1
@@ -37,10 +38,10 @@ def check_options(study: Study, replicates: int, level: float) -> None:
     whole("bootstrap (unless 0)", replicates, 10, MAX_REPLICATES)
     if not isinstance(study, Study):
         return
-    if study._source.is_table:
-        raise ValueError(
-            "A table of estimates holds no people to resample. Use Study.from_data for bootstrap=."
-        )
+    if study._source.means_only:
+        raise ValueError("A table of means or estimates holds no people to resample. Give a row per person.")
+    for learner in study._models.learners.values():
+        weight_parameter(learner)
     if study.estimator == "imputation" and {"mu0", "mu1"} & set(study._models.given):
         raise ValueError(
             "The bootstrap cannot refit predictions made elsewhere, and imputation rests on them alone. "

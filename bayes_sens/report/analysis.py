@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -113,7 +113,7 @@ def analyze(
     """Scan covariate shift, the outcome model of each arm and hidden confounding, under default priors.
 
     IPW has its propensity model scanned in place of the outcome model. Confounding is additive if the
-    outcome can be negative.
+    outcome, or its fitted mean in some stratum, can be negative.
 
     Parameters
     ----------
@@ -128,7 +128,7 @@ def analyze(
         A `priors.Empirical`. Covariate shift is scanned under it too, over the covariates that it holds.
     bootstrap, level
         The number of replicates, and the coverage of their intervals. The default is 200 replicates, or none
-        for a table of estimates.
+        for a table of means or estimates.
     draws, random_seed, executor, progressbar
         As for `scan`.
     """
@@ -140,7 +140,7 @@ def analyze(
             f"sizes must include one of at most {len(scanned)}, the covariates scanned; got {sizes!r}."
         )
     if bootstrap is None:
-        bootstrap = 0 if study._source.is_table else REPLICATES
+        bootstrap = 0 if study._source.means_only else REPLICATES
     shared: dict[str, Any] = {"delta": delta, "draws": draws, "random_seed": _checks.seed(random_seed)}
     running: dict[str, Any] = {"bootstrap": bootstrap, "level": level, "executor": executor}
     spaces, notes = _spaces(study, subsets, pool)
@@ -165,8 +165,9 @@ def analyze(
         notes += [note for note in table.attrs["notes"] if "ranking" not in note and note != NOISE_WARNING]
         for assumption, rows in table.groupby("assumption", sort=False):
             first = bs.bsv(study, spaces[ranked(rows).index[0]], prior, **shared)
+            additive = first.conventions.get("additive")
             sections.append(
-                Section(rows, first, _yardsticks(study, delta) if assumption == "Confounding" else ())
+                Section(rows, first, () if additive is None else _yardsticks(study, delta, additive))
             )
     sections.sort(key=lambda section: section.table["assumption"].iloc[0] != "CovariateShift")
     return Analysis(study, float(delta), tuple(sections), tuple(dict.fromkeys(notes)))
@@ -189,9 +190,9 @@ def _spaces(study: Study, subsets: list[Sequence[str]], pool: int) -> tuple[list
         spaces += [bs.PropensityShift(by=by, pool=pool) for by in subsets]
     else:
         notes.append("The propensity model is not scanned: its shift is defined for the ATE only.")
-    return spaces + [
-        bs.Confounding(by=by, pool=pool, additive=study.negative_outcome) for by in subsets
-    ], notes
+    ratios = [bs.Confounding(by=by, pool=pool) for by in subsets]
+    additive = study.negative_outcome or any(space._negative_means(study) for space in ratios)
+    return spaces + [replace(space, additive=additive) for space in ratios], notes
 
 
 def _covered(study: Study, spaces: list[Stratified], evidence: Any) -> list[Stratified]:
@@ -211,9 +212,9 @@ def _covered(study: Study, spaces: list[Stratified], evidence: Any) -> list[Stra
     return covered
 
 
-def _yardsticks(study: Study, delta: float) -> tuple[str, ...]:
+def _yardsticks(study: Study, delta: float, additive: bool) -> tuple[str, ...]:
     """Define confounding's units, and give the constant confounding that reverses the decision."""
-    if study.negative_outcome:
+    if additive:
         units = (
             "shift0 is how far the treated people's mean outcome without treatment lies from the model's, and "
             "shift1 the same for the controls with treatment, in residual standard deviations (SD)."
@@ -223,7 +224,7 @@ def _yardsticks(study: Study, delta: float) -> tuple[str, ...]:
             "eps0 is the mean outcome without treatment among the treated over that among like controls, and "
             "eps1 is the same ratio with treatment. Both are 1 without confounding."
         )
-    constant = bs.worst_case(study, bs.Confounding(additive=study.negative_outcome), delta=delta)
+    constant = bs.worst_case(study, bs.Confounding(additive=additive), delta=delta)
     tipping = f"If it is the same for everyone, the decision reverses at {constant.tipping_point}."
     sentences = [f"{units} {tipping}" if constant.reachable else units]
     if study.binary_outcome and constant.reachable:

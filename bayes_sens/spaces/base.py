@@ -39,6 +39,9 @@ class Stratified(Space):
     def __post_init__(self) -> None:
         object.__setattr__(self, "by", names("by", self.by))
         whole("pool", self.pool, 0, 10**9)
+        for flag in ("bounded", "additive"):
+            if not isinstance(value := getattr(self, flag, False), bool | np.bool_):
+                raise TypeError(f"{flag} must be True or False; got {value!r}.")
         choice("aggregate", getattr(self, "aggregate", "population"), ("population", "mean", "sum"))
 
     @classmethod
@@ -79,8 +82,8 @@ class Stratified(Space):
     def _made(self, block: Block, decision: Decision, effect: Any) -> Problem:
         return Problem(repr(self), (block,), decision, effect, conventions=self._options)
 
-    def _perturb(self, block: Block, cells: Sums, value: Any, assumed: np.ndarray) -> Sums:
-        """Return the cells' terms once their coordinates go from `assumed` to `value`."""
+    def _perturb(self, block: Block, cells: Sums, value: Any, own: Any) -> Sums:
+        """Return the cells' terms once their coordinates, which `own` picks from the block, become `value`."""
         raise NotImplementedError
 
 

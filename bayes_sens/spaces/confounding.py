@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_sens._checks import listing
 from bayes_sens._problem import Block, Decision, Kind, Problem
 from bayes_sens._strata import Sums
 from bayes_sens.spaces.base import Aggregate, Stratified, residual_sd, stratum_weights
@@ -51,6 +52,11 @@ class Confounding(Stratified):
             reach = unseen * subject["sd"][:, None]
         else:
             study._require_ratios()
+            if not study._sample.resampled and (negative := self._negative_means(study)):
+                raise ValueError(
+                    f"The fitted mean of {study.outcome!r} is negative in {listing(negative, 3)}, so confounding "
+                    "cannot be a ratio there. Use Confounding(additive=True), coarser strata or pool=10."
+                )
             name, kind, assumed, lower = "r", "ratios", np.ones(unseen.size), np.zeros(unseen.size)
             reach = np.stack([sums.b0, sums.b1])
             reach[np.abs(reach) <= decision.tolerance * sums.share] = 0
@@ -67,11 +73,22 @@ class Confounding(Stratified):
         )
         return self._made(block, decision, (reach * [[-1], [1]]).ravel())
 
-    def _perturb(self, block: Block, cells: Sums, value: Any, assumed: np.ndarray) -> Sums:
-        arm0, arm1 = value[..., 0, :], value[..., 1, :]
-        if self.additive:
-            sd0, sd1 = block.subject["sd"]
-            return cells._replace(
-                b0=cells.b0 + cells.treated * sd0 * arm0, b1=cells.b1 + cells.control * sd1 * arm1
-            )
-        return cells._replace(b0=cells.b0 * arm0, b1=cells.b1 * arm1)
+    def _perturb(self, block: Block, cells: Sums, value: Any, own: Any) -> Sums:
+        terms = []
+        for arm, (b, unseen) in enumerate([(cells.b0, cells.treated), (cells.b1, cells.control)]):
+            move, room = value[..., arm, :] - block.assumed[own[arm]], block.upper[own[arm]] - 1
+            if self.additive:
+                terms.append(b + unseen * block.subject["sd"][arm] * move)
+            else:  # under a cap, every risk in a stratum goes the same part of its way to 1
+                capped = (room > 0) & np.isfinite(room)
+                rising = (unseen - b) / np.where(capped, room, 1)
+                terms.append(b + move * (b + (move > 0) * capped * (rising - b)))
+        return cells._replace(b0=terms[0], b1=terms[1])
+
+    def _negative_means(self, study: Study) -> list[str]:
+        """Name the strata whose fitted counterfactual mean is negative, as least squares can make it."""
+        if study.binary_outcome:
+            return []
+        strata = self._strata(study)
+        negative = np.minimum(strata.sums.b0, strata.sums.b1) < -study._tolerance
+        return [strata.label(stratum) for stratum in np.flatnonzero(negative).tolist()]

@@ -33,7 +33,7 @@ class CovariateShift(Stratified):
         block = Block("p", "shares", "the share", strata, share, np.zeros(size), np.ones(size), np.ones(size))
         return self._made(block, decision, strata.sums.effect / share)
 
-    def _perturb(self, block: Block, cells: Sums, value: Any, assumed: np.ndarray) -> Sums:
+    def _perturb(self, block: Block, cells: Sums, value: Any, own: Any) -> Sums:
         return cells._replace(
-            **{term: getattr(cells, term) * (value / assumed) for term in ("a1", "b1", "a0", "b0")}
+            **{term: getattr(cells, term) * (value / block.assumed[own]) for term in ("a1", "b1", "a0", "b0")}
         )

@@ -78,8 +78,8 @@ class _Layer:
 
     space: Stratified
     block: Block
-    coordinate: np.ndarray  # each cell's place in a point, per arm where the part has arms
-    assumed: np.ndarray
+    start: int  # of the block in a point
+    own: np.ndarray  # each cell's place in the block, per arm where the part has arms
     moves: np.ndarray  # 0 for the cells outside the part
 
     @classmethod
@@ -87,11 +87,11 @@ class _Layer:
         stratum = block.strata.locate(cells.covariates, len(cells))
         own = np.arange(len(block.assumed)).reshape(block.shape)[..., stratum]
         moves = block.free[own] & (stratum >= 0) & cells.matches(where)
-        return cls(space, block, start + own, block.assumed[own], 1.0 * moves)
+        return cls(space, block, start, own, 1.0 * moves)
 
     def apply(self, cells: Sums, a: Any) -> Sums:
-        value = a[..., self.coordinate] * self.moves + self.assumed * (1 - self.moves)
-        return self.space._perturb(self.block, cells, value, self.assumed)
+        value = a[..., self.start + self.own] * self.moves + self.block.assumed[self.own] * (1 - self.moves)
+        return self.space._perturb(self.block, cells, value, self.own)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_sens._checks import choice, whole
 from bayes_sens._columns import label
+from bayes_sens._divergences import TINY
 from bayes_sens._problem import Block, Decision, Problem
 from bayes_sens._strata import Sums
 from bayes_sens.spaces.base import Aggregate, Stratified, residual_sd, stratum_weights
@@ -80,11 +81,16 @@ class OutcomeShift(Stratified):
             block = Block("mu", "means", noun, strata, assumed, -np.inf * one, np.inf * one, weight, sd)
         return self._made(block, decision, share if self.arm else -share)
 
-    def _perturb(self, block: Block, cells: Sums, value: Any, assumed: np.ndarray) -> Sums:
-        shift = value - assumed
-        if self.arm:
-            return cells._replace(a1=cells.a1 + cells.treated * shift, b1=cells.b1 + cells.control * shift)
-        return cells._replace(a0=cells.a0 + cells.control * shift, b0=cells.b0 + cells.treated * shift)
+    def _perturb(self, block: Block, cells: Sums, value: Any, own: Any) -> Sums:
+        assumed, shift = block.assumed[own], value - block.assumed[own]
+        a, b, mean = (cells.a1, cells.b1, cells.mu1) if self.arm else (cells.a0, cells.b0, cells.mu0)
+        seen, unseen = (cells.treated, cells.control) if self.arm else (cells.control, cells.treated)
+        if block.kind == "risks":  # every risk in a stratum goes the same part of its way to 0, or to 1
+            down, up = shift * (shift <= 0) / (assumed + TINY), shift * (shift > 0) / (1 - assumed + TINY)
+            a, b = a + down * a + up * (seen - a), b + down * (mean - a) + up * (unseen - mean + a)
+        else:
+            a, b = a + seen * shift, b + unseen * shift
+        return cells._replace(a1=a, b1=b) if self.arm else cells._replace(a0=a, b0=b)
 
 
 def _as_risks(study: Study, means: np.ndarray) -> np.ndarray:

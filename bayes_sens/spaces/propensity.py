@@ -42,7 +42,8 @@ class PropensityShift(Stratified):
         )
         return self._made(block, decision, _Reweighted(self, block))
 
-    def _perturb(self, block: Block, cells: Sums, value: Any, assumed: np.ndarray) -> Sums:
+    def _perturb(self, block: Block, cells: Sums, value: Any, own: Any) -> Sums:
+        assumed = block.assumed[own]
         return cells._replace(
             b1=(cells.a1 + cells.b1) * (assumed / (value + EDGE**2)) - cells.a1,
             b0=(cells.a0 + cells.b0) * ((1 - assumed) / (1 - value + EDGE**2)) - cells.a0,
@@ -55,9 +56,7 @@ class _Reweighted:
     block: Block
 
     def __call__(self, a: Any) -> Any:
-        return self.space._perturb(self.block, self.block.strata.sums, a, self.block.assumed).effect.sum(
-            axis=-1
-        )
+        return self.space._perturb(self.block, self.block.strata.sums, a, slice(None)).effect.sum(axis=-1)
 
     def extreme(self, problem: Problem) -> np.ndarray:
         """Minimise u / e + v / (1 - e) in each stratum: at the pole of a negative term, or else between."""

@@ -11,14 +11,15 @@ from scipy.special import ndtri
 
 from bayes_sens._checks import choice, finite, fraction, listing, names, positive
 from bayes_sens._columns import Bins
-from bayes_sens._display import Displayed, Summary, format_number
+from bayes_sens._display import Displayed, Summary
 from bayes_sens._strata import Strata, Sums
 from bayes_sens.study.cells import Cells
 from bayes_sens.study.estimators import ESTIMANDS, ESTIMATORS, population, terms
-from bayes_sens.study.models import Fit, Models, check_overlap, one_arm_levels
+from bayes_sens.study.models import Fit, Models, check_overlap
 from bayes_sens.study.sample import Sample, binary_covariate
 from bayes_sens.study.sources import Source, read_estimates, read_rows
 from bayes_sens.study.standard_error import standard_error
+from bayes_sens.study.summary import describe
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,8 +72,9 @@ class Study(Displayed):
         treated
             The treated level, unless the treatment is 0/1 or boolean.
         weights, weight_type
-            A column of weights. "auto" reads whole numbers as counts of people and anything else as
-            sampling weights. The type affects sampling error and counts per arm, never the estimate.
+            A column of weights. "auto" reads them as counts of people where the table is plainly one of
+            counts, and otherwise as sampling weights. The type affects sampling error and counts
+            per arm, never the estimate.
         cluster
             A column of cluster labels, for the standard error, the bootstrap and the folds.
         missing
@@ -164,8 +166,8 @@ class Study(Displayed):
 
     @cached_property
     def standard_error(self) -> float:
-        """The sandwich standard error; NaN for a table of estimates, which holds no observations."""
-        if self._source.is_table:
+        """The sandwich standard error; NaN where the study holds only means, as a table of estimates does."""
+        if self._source.means_only:
             return np.nan
         return standard_error(self._sample, self._fit, self.estimator, self.estimand)
 
@@ -270,7 +272,6 @@ class Study(Displayed):
             if not strata.sums.share[inside].any():
                 raise ValueError(f"Nobody in the study's population matches where={dict(where)!r}. Widen it.")
             strata = strata.select(inside).by(by)
-        strata = strata.select(strata.sums.share > 0)
         if self.treatment in by:
             strata = replace(strata, split_by_arm=True)
         if pool and np.isnan(self._total.n_treated[0]):
@@ -281,7 +282,7 @@ class Study(Displayed):
                 f"IPW has no effect to give in a stratum with one arm: {listing(strata.index[lone])}. "
                 'Give the space pool=10, use coarser strata, or use estimator="aipw".'
             )
-        return strata
+        return strata.populated()
 
     @cached_property
     def _tolerance(self) -> float:
@@ -291,10 +292,10 @@ class Study(Displayed):
 
     @cached_property
     def _residual_sd(self) -> np.ndarray:
-        if self._source.is_table and not self.binary_outcome:
+        if self._source.means_only and not self.binary_outcome:
             if self._source.outcome_sd is None:
                 raise ValueError(
-                    "This space needs the outcome's spread. Add columns sd0 and sd1 to the table."
+                    "This needs the outcome's spread. Give a row per person, or from_estimates with sd0 and sd1."
                 )
             return np.array(self._source.outcome_sd)
         sample, fitted = self._sample, self._fit.predictions
@@ -315,41 +316,7 @@ class Study(Displayed):
         return replace(self, _sample=self._sample.reweighted(rng))
 
     def _summary(self) -> Summary:
-        source, sample, kinds = self._source, self._sample, self._fit.kinds
-        title = (
-            f"{self.estimand.upper()} of {self.treatment} on {self.outcome}: {format_number(self.estimate)}"
-        )
-        if np.isfinite(self.standard_error):
-            title += " (95% interval {} to {})".format(*map(format_number, self.interval()))
-        estimator = "imputation" if self.estimator == "imputation" else self.estimator.upper()
-        adjusted = ", ".join(self.covariates) or "nothing"
-        if source.is_table:
-            return Summary(
-                title, [f"By {estimator}, from a table of {source.rows:,} estimates by {adjusted}."]
-            )
-        total = self._total
-        sentences = [
-            f"By {estimator}, on {source.rows:,} rows ({total.n_treated[0]:,.0f} treated, "
-            f"{total.n_control[0]:,.0f} controls), adjusted for {adjusted}.",
-            *source.notes,
-        ]
-        if self.estimator != "ipw":
-            differ = kinds["mu0"] != kinds["mu1"]
-            both = (
-                f"{kinds['mu0']} (controls); {kinds['mu1']} (treated)"
-                if differ
-                else f"{kinds['mu0']}, per arm"
-            )
-            sentences.append(f"Outcome model: {both}.")
-        if self.estimator != "imputation":
-            sentences.append(f"Propensity model: {kinds['propensity']}.")
-        if binned := [name for name, c in sample.covariates.items() if c.cuts]:
-            sentences.append(f"The models see {', '.join(binned)} as a number and an indicator for each bin.")
-        if lone := one_arm_levels(sample, self.estimand):
-            sentences.append(f"One arm only, so the other is extrapolated: {listing(lone)}.")
-        if self.estimator != "aipw" and (self._models.learners or self._models.given):
-            sentences.append('With supplied models the interval is rough; estimator="aipw" has a valid one.')
-        return Summary(title, sentences)
+        return describe(self)
 
 
 def _check_method(estimator: str, estimand: str) -> None:

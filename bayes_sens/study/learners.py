@@ -66,7 +66,8 @@ def cross_fit(
         if np.ptp(y[train]) == 0:
             predictions[held_out] = y[train[0]]
             continue
-        model = clone(learner).fit(design[train], y[train], **_weight_argument(learner, weight[train]))
+        weights = {weight_parameter(learner): weight[train] / weight[train].mean()} if np.ptp(weight) else {}
+        model = clone(learner).fit(design[train], y[train], **weights)
         if hasattr(model, "predict_proba"):
             predictions[held_out] = model.predict_proba(design[held_out])[:, 1]
         else:
@@ -79,17 +80,18 @@ def cross_fit(
     return predictions
 
 
-def _weight_argument(learner: Any, weight: np.ndarray, prefix: str = "") -> dict[str, np.ndarray]:
+def weight_parameter(learner: Any) -> str:
+    """Return the argument of `fit` that carries weights to the model inside any pipelines and searches."""
     from sklearn.utils.validation import has_fit_parameter
 
-    if np.ptp(weight) == 0:
-        return {}
     if hasattr(learner, "steps"):
         name, last = learner.steps[-1]
-        return _weight_argument(last, weight, f"{prefix}{name}__")
-    if not has_fit_parameter(getattr(learner, "estimator", None) or learner, "sample_weight"):
-        raise ValueError(
-            f"{type(learner).__name__} takes no sample_weight, which weights and the bootstrap need. "
-            "Use a learner that does."
-        )
-    return {f"{prefix}sample_weight": weight / weight.mean()}
+        return f"{name}__{weight_parameter(last)}"
+    if has_fit_parameter(learner, "sample_weight"):
+        return "sample_weight"
+    if hasattr(learner, "refit"):
+        return weight_parameter(learner.estimator)
+    raise ValueError(
+        f"{type(learner).__name__} takes no sample_weight, which weights and the bootstrap need. "
+        "Use a learner that does."
+    )

@@ -80,7 +80,9 @@ def check_overlap(sample: Sample, fit: Fit, estimator: str, estimand: str) -> No
     edge = 1e-12
     certain = (e > 1 - edge) | ((e < edge) & (sample.treated | (estimand == "ate")))
     problem = (
-        f"{sample.count[certain].sum():,.0f} row(s) have a propensity of 0 or 1" if certain.any() else ""
+        f"{np.average(certain, weights=sample.weight):.2%} of the sample has a propensity of 0 or 1"
+        if certain.any()
+        else ""
     )
     if regression is not None and regression.separated:  # the penalty alone keeps these off 0 and 1
         levels = one_arm_levels(sample, estimand)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_sens._checks import listing
-from bayes_sens._columns import Bins, Covariate, encode, numbers, row_weights, treatment_indicator
+from bayes_sens._columns import Bins, Covariate, encode, numbers, treatment_indicator
 from bayes_sens._strata import group_rows
 
 
@@ -30,6 +30,7 @@ class Sample:
     treated: np.ndarray
     records: Records
     binary: bool  # whether the outcome is 0 or 1
+    resampled: bool = False
 
     @cached_property
     def weight(self) -> np.ndarray:
@@ -62,7 +63,7 @@ class Sample:
         else:
             factor, count = np.empty(len(records.row)), records.count[self.canonical_order]
             factor[self.canonical_order] = rng.standard_gamma(count) / count
-        return replace(self, records=replace(records, weight=records.weight * factor))
+        return replace(self, records=replace(records, weight=records.weight * factor), resampled=True)
 
 
 def binary_covariate(name: str, values: np.ndarray) -> Covariate:
@@ -76,6 +77,8 @@ def encode_covariates(
     categorical: Sequence[str],
     weights: np.ndarray | None,
 ) -> dict[str, Covariate]:
+    if not isinstance(bins, Mapping):
+        raise TypeError(f'bins must map covariates to their bins, as in {{"age": [45, 60]}}; got {bins!r}.')
     for option, given in (("bins", bins), ("categorical", categorical)):
         if unknown := [name for name in given if name not in names]:
             raise ValueError(
@@ -84,14 +87,6 @@ def encode_covariates(
     if both := [name for name in bins if name in categorical]:
         raise ValueError(f"{listing(both)} is in both bins and categorical. Keep it in one.")
     return {name: encode(data[name], bins.get(name), name in categorical, weights) for name in names}
-
-
-def positive_rows(data: pd.DataFrame, weights: str | None) -> tuple[pd.DataFrame, np.ndarray | None]:
-    """Leave out the rows of weight 0, which stand for nobody."""
-    if weights is None:
-        return data, None
-    weight = row_weights(data[weights])
-    return (data, weight.copy()) if weight.all() else (data[weight > 0], weight[weight > 0])
 
 
 def read_sample(

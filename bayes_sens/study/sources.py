@@ -12,7 +12,8 @@ from bayes_sens._columns import Bins, complete_rows, numbers
 from bayes_sens.study.estimators import Predictions
 from bayes_sens.study.learners import assign_folds, check_learner
 from bayes_sens.study.models import Models
-from bayes_sens.study.sample import Records, Sample, encode_covariates, positive_rows, read_sample
+from bayes_sens.study.sample import Records, Sample, encode_covariates, read_sample
+from bayes_sens.study.weights import are_cell_means, are_counts, as_events, positive_rows
 
 MAX_CROSS_FITTED = 5_000_000
 
@@ -25,6 +26,7 @@ class Source:
     outcome: str
     rows: int
     is_table: bool = False
+    means_only: bool = False  # whether people's own outcomes are unknown
     notes: tuple[str, ...] = ()
     dropped: Mapping[str, int] = field(default_factory=dict)
     outcome_sd: tuple[float, float] | None = None
@@ -71,8 +73,20 @@ def read_rows(
     used = [name for name in (*roles.values(), *covariates, *predictions.values()) if name is not None]
     complete, dropped = complete_rows(data, used, missing)
     rows, weight = positive_rows(complete, weights)
-    source_rows, counts = len(rows), weight is None or _are_counts(weight, weight_type, weights)
+    source_rows, counts = (
+        len(rows),
+        weights is None or weight is None or are_counts(data, weights, weight, weight_type),
+    )
     notes = _notes(len(data) - len(complete), dropped, len(complete) - len(rows), weights, counts, cluster)
+    cell = [name for name in (*covariates, treatment, cluster) if name is not None]
+    means_only = counts and weight is not None and are_cell_means(rows, cell, outcome, weight)
+    if means_only and weight is not None and (split := as_events(rows, outcome, weight)):
+        (rows, weight), means_only = split, False
+        notes += (f"The values of {outcome} are read as rates of a binary outcome in those counts.",)
+    elif means_only:
+        notes += (
+            f"Each row is a cell's mean {outcome}, which hides its spread, so sampling error is unknown.",
+        )
     if learners and counts and weight is not None:  # or a fold would hold out whole cells
         whole("With a learner, the total of the counts", int(weight.sum()), 1, MAX_CROSS_FITTED)
         rows, weight = rows.iloc[np.repeat(np.arange(len(rows)), weight.astype(int))], None
@@ -106,17 +120,18 @@ def read_rows(
                 sample.binary or not is_outcome,
             )
         fold = assign_folds(sample, whole("folds", folds, 2, 100), np.random.default_rng(random_seed))
-    return (
-        sample,
-        Models(learners, given, fold),
-        Source(treatment, outcome, source_rows, False, notes, dropped),
-    )
+    source = Source(treatment, outcome, source_rows, means_only=means_only, notes=notes, dropped=dropped)
+    return sample, Models(learners, given, fold), source
 
 
 def read_estimates(
     table: pd.DataFrame, covariates: Sequence[str], bins: Mapping[str, Bins], categorical: Sequence[str]
 ) -> tuple[Sample, Models, Source]:
     """Split each row of the table into the treatments and outcomes that its estimates imply."""
+    if taken := {"weight", *Predictions._fields} & set(covariates):
+        raise ValueError(
+            f"{listing(taken)} names a column of estimates, so no covariate can. Rename the covariate."
+        )
     spreads = ["sd0", "sd1"] if {"sd0", "sd1"} & set(getattr(table, "columns", ())) else []
     complete_rows(table, [*covariates, "weight", *Predictions._fields, *spreads])
     table, _ = positive_rows(table, "weight")
@@ -131,7 +146,8 @@ def read_estimates(
     split = np.stack([arms * (1 - mu), arms * mu]) if binary else arms[None]
     event, arm, row = np.nonzero(split)
     mass = split[event, arm, row]
-    count = mass if _are_counts(weight, "auto", "weight") else np.full(len(mass), np.nan)
+    # Whole weights are people, unless they could be percentages or ratios.
+    count = mass if weight.sum() > 100 and not (weight % 1).any() else np.full(len(mass), np.nan)
     encoded = encode_covariates(table, covariates, bins, categorical, weight)
     sample = Sample(
         {name: covariate.take(row) for name, covariate in encoded.items()},
@@ -144,7 +160,12 @@ def read_estimates(
         for i, name in enumerate(spreads)
     ]
     source = Source(
-        "treatment", "outcome", len(table), is_table=True, outcome_sd=(sd[0], sd[1]) if sd else None
+        "treatment",
+        "outcome",
+        len(table),
+        is_table=True,
+        means_only=True,
+        outcome_sd=(sd[0], sd[1]) if sd else None,
     )
     return sample, Models(given={"propensity": e[row], "mu0": mu[0, row], "mu1": mu[1, row]}), source
 
@@ -157,15 +178,6 @@ def _column(column: pd.Series, probability: bool) -> np.ndarray:
             f"to {values.max():g}. Check its scale."
         )
     return values
-
-
-def _are_counts(weight: np.ndarray, weight_type: str, name: str | None) -> bool:
-    whole_numbers = not (weight % 1).any()
-    if weight_type == "counts" and not whole_numbers:
-        raise ValueError(
-            f'Counts must be whole numbers, and {name!r} has fractions. Use weight_type="sampling".'
-        )
-    return whole_numbers and weight_type != "sampling"
 
 
 def _notes(
@@ -184,7 +196,7 @@ def _notes(
         kind = (
             'counts of people (if they are not, pass weight_type="sampling")'
             if counts
-            else "sampling weights"
+            else 'sampling weights (if they are counts of people, pass weight_type="counts")'
         )
         unused = f" {weightless:,} row(s) of weight 0 are left out." if weightless else ""
         notes.append(f"The values of {weights} are read as {kind}.{unused}")

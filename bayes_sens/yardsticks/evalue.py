@@ -35,9 +35,7 @@ class EValue(Displayed):
         if not math.isnan(self.limit):
             sentences.append(f"For the {self.level:.0%} interval to reach it, {format_number(self.limit)}.")
         if self.approximate:
-            sentences.append(
-                "The outcome is continuous, so its risk ratio is an approximation."
-            )
+            sentences.append("The outcome is continuous, so its risk ratio is an approximation.")
         return Summary(f"E-value {format_number(self.estimate)}", sentences)
 
 

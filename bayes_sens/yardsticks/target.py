@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -54,6 +53,10 @@ def transport(
     problem = bind(study, CovariateShift(by=by, pool=pool), undecided(study))
     strata = problem.blocks[0].strata
     if isinstance(target, pd.Series | Mapping):
+        if weights is not None:
+            raise ValueError(
+                "A Series holds the shares themselves, so it takes no weights. Leave weights= out."
+            )
         given = pd.Series(target, name="target")
         stratum, weight = strata.index.get_indexer(given.index), row_weights(given)
         strangers = given.index[stratum < 0]
@@ -79,12 +82,8 @@ def transport(
     )
 
 
-def _locate(strata: Strata, rows: pd.DataFrame) -> Any:
-    from dataclasses import replace
-
-    from bayes_sens.priors.empirical.evidence import _in_levels
-
-    codes = {name: _in_levels(rows[name], covariate).codes for name, covariate in strata.covariates.items()}
+def _locate(strata: Strata, rows: pd.DataFrame) -> np.ndarray:
+    codes = {name: covariate.codes_in(rows[name]) for name, covariate in strata.covariates.items()}
     coded = {name: replace(strata.covariates[name], codes=values.clip(0)) for name, values in codes.items()}
     return np.where(
         np.any([values < 0 for values in codes.values()], axis=0), -1, strata.locate(coded, len(rows))

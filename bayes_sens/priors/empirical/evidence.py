@@ -1,6 +1,5 @@
 """A table of evidence, checked and encoded once, whose columns can be read in any study's levels."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,11 +9,14 @@ import pandas as pd
 
 from bayes_sens._checks import listing
 from bayes_sens._columns import (
+    FOREIGN,
+    MISSING,
     Covariate,
     complete_rows,
     encode,
     label,
     label_key,
+    looks_like_counts,
     numbers,
     require_columns,
     row_weights,
@@ -23,7 +25,6 @@ from bayes_sens._strata import group_rows
 
 Recoding = Mapping[Any, Any] | Callable[[Any], Any]
 
-MISSING, FOREIGN = -1, -2  # the codes of a blank, and of a level that the study lacks
 UNSPLIT = ["", "All", "all", "Overall", "overall", "Total", "total"]  # in a table of results, as a blank
 
 
@@ -113,12 +114,7 @@ def are_survey_weights(data: pd.DataFrame, name: str) -> bool:
     weight = row_weights(complete_rows(data, [name])[0][name])
     if (weight % 1).any():
         return True
-    # Counts show themselves by their many ones, or by sitting in a cross-tabulation: no cell twice, and a
-    # fair part of the possible cells present. Columns with many values are measurements or identifiers.
-    others = data.drop(columns=name).astype(str)
-    cells = others.loc[:, others.nunique() <= 100]
-    tabulated = len(cells.drop_duplicates()) == len(data) >= math.prod(cells.nunique().tolist()) / 100
-    if np.mean(weight[weight > 0] == 1) >= 0.02 or (tabulated and not cells.empty):
+    if looks_like_counts(data, name, weight):
         return False
     raise ValueError(
         f"{name!r} holds whole numbers, which could be counts of people or rounded survey weights. "
@@ -152,30 +148,16 @@ def _recoded(column: pd.Series, recoding: Recoding) -> pd.Series:
 
 
 def _in_levels(column: pd.Series, covariate: Covariate) -> Coded:
-    position, found = pd.factorize(column)
-    if covariate.cuts and column.dtype.kind in "iuf":
-        codes = np.searchsorted(covariate.cuts, numbers(pd.Series(found, name=column.name)))
-    else:
-        codes = np.array([_level_of(value, covariate) for value in found], int)
-    foreign = sorted({label(value) for value in found[codes == FOREIGN]})
+    codes = covariate.codes_in(column)
+    foreign = sorted({label(value) for value in column[codes == FOREIGN].unique()})
     # An extra level is a part of the population that the study lacks. With one absent too, it is a mismatch.
-    if foreign and (covariate.cuts or len(set(codes) - {FOREIGN, MISSING}) < len(covariate.levels)):
+    if foreign and (covariate.cuts or len(np.unique(codes[codes >= 0])) < len(covariate.levels)):
+        found = sorted(map(label, column.dropna().unique()))
         target = "a number or a bin" if covariate.cuts else "a level"
         raise ValueError(
             f"The labels of {covariate.name!r} do not match. The study has {listing(covariate.levels, 12)}; "
-            f"the evidence has {listing(sorted(map(label, found)), 12)}. Give each of {listing(foreign)} "
+            f"the evidence has {listing(found, 12)}. Give each of {listing(foreign)} "
             f"{target} of the study's with recode={{{covariate.name!r}: {{{foreign[0]!r}: ...}}}}, "
             "or remove those rows."
         )
-    return Coded(np.append(codes, MISSING).astype(np.int32)[position], foreign)
-
-
-def _level_of(value: Any, covariate: Covariate) -> int:
-    if not label_key(value):
-        return MISSING
-    if covariate.cuts and np.isfinite(number := pd.to_numeric(label(value), errors="coerce")):
-        return int(np.searchsorted(covariate.cuts, number))
-    try:
-        return covariate.code_of(value)
-    except ValueError:
-        return FOREIGN
+    return Coded(codes, foreign)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_sens._checks import listing
-from bayes_sens._columns import Covariate
+from bayes_sens._columns import MISSING, Covariate
 from bayes_sens._problem import Block
-from bayes_sens.priors.empirical.evidence import MISSING, Evidence
+from bayes_sens.priors.empirical.evidence import Evidence
 
 MAX_CELLS = 10_000_000
 
