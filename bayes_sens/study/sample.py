@@ -67,7 +67,7 @@ class Sample:
 
 
 def binary_covariate(name: str, values: np.ndarray) -> Covariate:
-    return Covariate(name, values.astype(np.uint8), ("0", "1"))
+    return Covariate(name, np.asarray(values, bool).view(np.uint8), ("0", "1"))
 
 
 def encode_covariates(
@@ -117,7 +117,8 @@ def read_sample(
     else:
         row = np.arange(len(y))
     if merge and binary and counts and clusters is None:
-        people = np.bincount(row, weight).astype(float)
+        people = np.zeros(len(arm))
+        np.add.at(people, row, 1.0 if weight is None else weight)  # bincount would copy `row`
         records = Records(np.arange(len(arm)), y[examples], people, people)
     else:
         weight = one if weight is None else weight
