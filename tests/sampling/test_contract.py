@@ -70,6 +70,7 @@ def test_rejection_errors_match_the_spread_over_seeds(simulation):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.filterwarnings("ignore::matplotlib.MatplotlibDeprecationWarning")  # ArviZ 0.23's own
+@pytest.mark.filterwarnings("ignore:Dataset.to_array")  # and ArviZ 1's
 def test_arviz_takes_idata_as_it_is(method, tmp_path):
     az, result = arviz(), run(method, 14)
     idata = pickle.loads(pickle.dumps(result)).idata
