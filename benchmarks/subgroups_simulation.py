@@ -1,6 +1,6 @@
 """False discovery rate and power of subgroup discovery, with standard errors.
 
-    python benchmarks/subgroups_simulation.py fdr      # the guarantee, in hard cases; fdr-rest has as many more
+    python benchmarks/subgroups_simulation.py fdr      # the guarantee, in hard cases
     python benchmarks/subgroups_simulation.py power    # the methods side by side
     python benchmarks/subgroups_simulation.py factors  # one factor at a time, and bias beyond Gamma
 
@@ -107,7 +107,8 @@ def trial(design, methods, rng):
     # The other methods reuse the masked sets, which saves reading the data again.
     others = [select(found._evidence, replace(found._request, method=name)).selected for name in methods[1:]]
     selected = np.array([found.table["selected"], *others])
-    active = found._evidence.per_group(np.bincount(data["set"], data["active"]) > 0)
+    group = pd.Index(found.table["group"]).get_indexer(found.groups)
+    active = np.bincount(group, np.bincount(data["set"], data["active"]) > 0)
     false = selected[:, active == 0].sum(axis=1) / np.maximum(selected.sum(axis=1), 1)
     return false, selected @ active / max(active.sum(), 1)
 
@@ -120,8 +121,8 @@ def measure(design, methods, runs, seed=1):
     return pd.DataFrame({"fdr": fdr, "fdr_se": fdr_se, "power": power, "power_se": power_se}, index=methods)
 
 
-def hard_cases(half):
-    """Every variant at every Gamma. Each half has it either with all groups null or with some active."""
+def hard_cases():
+    """Every variant at every Gamma, with all groups null and with some active."""
     variants = [
         {},
         {"outcome": "heavy", "unequal": True},
@@ -130,10 +131,8 @@ def hard_cases(half):
         {"tree": True},
         {"groups": 150, "sets": 4, "k": 1},
     ]
-    for gamma, mixed, (index, variant) in itertools.product([1, 2, 3], [False, True], enumerate(variants)):
-        if (gamma + mixed + index) % 2 == half:
-            design = Design(groups=20, effect=1.5, gamma=gamma, active=0.3 if mixed else 0)
-            yield replace(design, **variant), GUARANTEED
+    for gamma, active, variant in itertools.product([1, 2, 3], [0, 0.3], variants):
+        yield replace(Design(groups=20, effect=1.5, gamma=gamma, active=active), **variant), GUARANTEED
 
 
 def comparisons():
@@ -167,7 +166,7 @@ def factors():
 
 
 def main():
-    studies = {"fdr": hard_cases(1), "fdr-rest": hard_cases(0), "power": comparisons(), "factors": factors()}
+    studies = {"fdr": hard_cases(), "power": comparisons(), "factors": factors()}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--runs", type=int, default=1000)

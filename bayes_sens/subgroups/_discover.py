@@ -1,6 +1,7 @@
 """From matched sets to the subgroups whose effect hidden bias cannot explain."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,7 @@ def discover(
     max_groups: int = 20,
     treated: Hashable | None = None,
     unit_id: str | None = None,
-    random_seed: int | None = 0,
+    random_seed: int | None = 1,
 ) -> Discovery:
     """Select the subgroups with an effect that hidden bias cannot explain, holding the false discovery rate.
 
@@ -116,13 +117,19 @@ def discover(
     rng, side = generator(random_seed, "discover"), -1 if alternative == "less" else 1
     revealed, sign = mask(sets, side * adjusted, magnitude, rng)
     paired = random_pairs(sets, side * adjusted, rng)
+    # Labels may follow the treated outcomes, and sums taken in their order would round in step with the signs.
+    shuffle = np.argsort(revealed.tie_break)
+    revealed, sign, paired = revealed.take(shuffle), sign[shuffle], paired[shuffle]
+    features = [replace(feature, values=feature.values[shuffle]) for feature in features]
     if group is None:
-        codes, tree = grow_tree(features, revealed.weight, *limits, rng)
+        codes = np.empty(len(sets), dtype=int)
+        codes[shuffle], tree = grow_tree(features, revealed.weight, *limits, rng)
         table = tree.dropna(subset="group")[["group", "rule"]].reset_index(drop=True)
     else:
         (codes, table), tree = _given_groups(sets, data[group]), None
     keys, coin = rng.random(len(table)), rng.choice([-1, 1], len(table))
-    evidence = Evidence(revealed, sign, paired, codes, _side_information(features, codes), keys, coin)
+    members = codes[shuffle]
+    evidence = Evidence(revealed, sign, paired, members, _side_information(features, members), keys, coin)
 
     found = select(evidence, request)
     table = table.assign(**_effects(sets, observed, codes), **_verdicts(found, side))
@@ -165,7 +172,7 @@ def _one_score(
     sets: MatchedSets, outcomes: list[np.ndarray], effects: Sequence[float]
 ) -> tuple[np.ndarray, np.ndarray]:
     """A score per unit, as observed and with the null effects taken off. The rule is blind to treatment."""
-    adjusted = [sets.without_effect(y, effect) for y, effect in zip(outcomes, effects, strict=True)]
+    adjusted = [sets.under_null(y, effect) for y, effect in zip(outcomes, effects, strict=True)]
     if len(outcomes) == 1:
         return outcomes[0], adjusted[0]
     spreads = [np.sqrt(sets.mean((y - sets.mean(y)[sets.of_row]) ** 2).mean()) or 1.0 for y in adjusted]

@@ -40,6 +40,9 @@ class Revealed:
         """The magnitude on a scale from 0 to 1, with outliers trimmed."""
         return trimmed(self.magnitude - min(self.magnitude.min(), 0.0))
 
+    def take(self, sets: np.ndarray) -> "Revealed":
+        return Revealed(self.magnitude[sets], self.upper[sets], self.lower[sets], self.tie_break[sets])
+
 
 def mask(
     sets: MatchedSets, outcome: np.ndarray, magnitude: str, rng: np.random.Generator

@@ -32,7 +32,7 @@ def match(
     categorical: str | Sequence[str] = (),
     missing: str = "raise",
     unit_id: str | None = None,
-    random_seed: int | None = 0,
+    random_seed: int | None = 1,
 ) -> Matching:
     """Match each treated unit to up to `ratio` controls, none of which is used twice.
 

@@ -44,8 +44,10 @@ def choose_plan(n_signs: np.ndarray, request: Request) -> Plan:
     n_signs = n_signs[n_signs > 0] if n_signs.any() else np.ones(1, dtype=int)
     small, typical, largest = np.quantile(n_signs, [0.25, 0.5, 1]).astype(int).tolist()
 
-    # A few large groups speak for themselves, and screening has little to remove.
-    if request.method == "auto" and request.k is None and len(n_signs) <= 25 and request.chance**small < 1e-8:
+    # A few large groups speak for themselves, and screening has little to remove. Size is averaged over
+    # sets, so that some tiny groups do not decide for the rest.
+    large = request.chance ** np.average(n_signs, weights=n_signs) < 1e-6
+    if request.method == "auto" and request.k is None and len(n_signs) <= 25 and large:
         return Plan("bh")
     if request.k is not None:
         k = request.k

@@ -13,7 +13,7 @@ from bayes_sens._checks import choice, finite, fraction, positive
 from bayes_sens._display import Displayed, Summary, format_number, format_probability
 from bayes_sens.subgroups._deviate import STATISTICS, Statistic, check_pairs, worst_deviate
 from bayes_sens.subgroups._options import ALTERNATIVES, MAX_GAMMA, check_gamma
-from bayes_sens.subgroups._sets import MatchedSets, read_numbers, read_sets
+from bayes_sens.subgroups._sets import MatchedSets, is_binary, read_numbers, read_sets
 
 _SIDES = {"greater": (1,), "less": (-1,), "two-sided": (1, -1)}
 
@@ -71,7 +71,7 @@ class RosenbaumTest(Displayed):
     def sensitivity_value(self, *, alpha: float = 0.05) -> float:
         """The Gamma at which the p-value reaches `alpha`; 1 if it is above `alpha` with no bias at all."""
         critical = -special.ndtri(fraction("alpha", alpha) / len(_SIDES[self.alternative]))
-        scores = self._scores(self.null_effect)
+        scores = _null_scores(self._statistic, self._sets, self._outcome, self.null_effect)
 
         @cache
         def lead(log_gamma: float) -> float:
@@ -83,12 +83,13 @@ class RosenbaumTest(Displayed):
             return np.inf
         return float(np.exp(optimize.brentq(lead, 0.0, np.log(MAX_GAMMA), xtol=1e-10)))
 
-    def _scores(self, effect: float) -> list[np.ndarray]:
-        return _scores(Statistic(self.statistic, self.trim, self.inner), self._sets, self._outcome, effect)
+    @property
+    def _statistic(self) -> Statistic:
+        return Statistic(self.statistic, self.trim, self.inner)
 
     @cached_property
     def _binary(self) -> bool:
-        return bool(np.isin(self._outcome, [self._outcome.min(), self._outcome.max()]).all())
+        return is_binary(self._outcome)
 
     def _limit(self, side: int, critical: float) -> float:
         """The constant effect at which the deviate is `critical`: the lower such for side 1, else the upper."""
@@ -100,7 +101,8 @@ class RosenbaumTest(Displayed):
 
         @cache
         def lead(steps: float) -> float:
-            scores = self._scores(side * (centre + steps * spread))
+            adjusted = self._sets.without_effect(self._outcome, side * (centre + steps * spread))
+            scores = self._statistic.scores(self._sets, adjusted)
             return worst_deviate([side * score for score in scores], self.gamma) - critical
 
         outwards = 1.0 if lead(0.0) > 0 else -1.0
@@ -131,6 +133,8 @@ class RosenbaumTest(Displayed):
             sentences.append(
                 f"A constant effect is estimated as {estimate}; 95% interval {below} to {above}."
             )
+        if self.n_sets < 20:
+            sentences.append("With so few sets the normal approximation can make the p-value too small.")
         name = "M-statistic" if self.statistic == "m" else "signed ranks"
         return Summary(f"Rosenbaum test ({name}, {self.n_sets:,} matched sets)", sentences)
 
@@ -201,7 +205,7 @@ def rosenbaum_test(
     check_pairs(sets)
     values = read_numbers(sets, data[outcome]).copy()
 
-    scores = _scores(Statistic(statistic, trim, inner), sets, values, null_effect)
+    scores = _null_scores(Statistic(statistic, trim, inner), sets, values, null_effect)
     deviate = _deviate(scores, gamma, alternative)
     log_p = min(float(special.log_ndtr(-deviate) + np.log(len(_SIDES[alternative]))), 0.0)
     log_p = log_p if any(score.any() for score in scores) else 0.0  # all outcomes tie
@@ -240,8 +244,10 @@ def amplify(gamma: float, *, treatment_odds: ArrayLike | None = None) -> pd.Data
     return pd.DataFrame({"treatment_odds": odds, "outcome_odds": (gamma * odds - 1) / (odds - gamma)})
 
 
-def _scores(statistic: Statistic, sets: MatchedSets, outcome: np.ndarray, effect: float) -> list[np.ndarray]:
-    return statistic.scores(sets, sets.without_effect(outcome, effect) if effect else outcome)
+def _null_scores(
+    statistic: Statistic, sets: MatchedSets, outcome: np.ndarray, effect: float
+) -> list[np.ndarray]:
+    return statistic.scores(sets, sets.under_null(outcome, effect) if effect else outcome)
 
 
 def _deviate(scores: list[np.ndarray], gamma: float, alternative: str) -> float:

@@ -82,12 +82,8 @@ def _screen_signs(evidence: Evidence, request: Request, plan: Plan) -> Selection
     votes = evidence.sign * hidden * direction[group]
     p_value, side = _p_values(evidence, votes, weight, request.chance, undirected)
     smallest_p = np.where(n_hidden > 0, request.chance**n_hidden * (1 + undirected), 1.0)
-    if calibrated:
-        takes_part = smallest_p <= plan.cutoff * SLACK
-        cutoff = plan.cutoff
-    else:
-        takes_part = n_hidden > 0
-        cutoff = _attained(n_hidden[takes_part], request.chance, plan.cutoff)
+    takes_part = smallest_p <= plan.cutoff * SLACK
+    cutoff = plan.cutoff if calibrated else _attained(n_hidden[takes_part], request.chance, plan.cutoff)
     kappa = cutoff / (1 - cutoff)
     sign = np.where(p_value <= cutoff + 1e-10, 1, -1) * takes_part
     left, passed = screen(sign, order, kappa, request.fdr)
@@ -100,8 +96,14 @@ def _screen_signs(evidence: Evidence, request: Request, plan: Plan) -> Selection
 def _screen_p_values(
     evidence: Evidence, sign: np.ndarray, weight: np.ndarray, request: Request, plan: Plan
 ) -> Selection:
-    """Mid-p-values are symmetric about 1/2 when there is no bias, as the mirror argument needs."""
-    p_value, direction = _p_values(evidence, sign, weight, request.chance, request.two_sided, mid=True)
+    """The mirror argument needs p-values that are symmetric about 1/2 when there is no bias.
+
+    One-sided mid-p-values are. Doubled ones are not, so two-sided p-values are randomised to be uniform.
+    """
+    share: float | np.ndarray = 0.5
+    if request.two_sided:
+        share = evidence.keys / np.where(evidence.per_group(weight * sign) == 0, 2, 1)  # both sides meet at 0
+    p_value, direction = _p_values(evidence, sign, weight, request.chance, request.two_sided, share)
     lead = np.round(0.5 - p_value, 9) * (evidence.per_group(sign != 0) > 0)
     order = np.lexsort((evidence.keys, np.abs(lead)))
     left, passed = screen(np.sign(lead), order, 1.0, request.fdr)
@@ -114,13 +116,17 @@ def _p_values(
     weight: np.ndarray,
     chance: float,
     two_sided: bool | np.ndarray,
-    mid: bool = False,
+    share: float | np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's exact p-value, doubled where `two_sided`, and the side on which it was taken."""
+    """Each group's exact p-value, doubled where `two_sided`, and the side on which it was taken.
+
+    With `share`, only that part of the observed total's own chance is counted.
+    """
     above, below = evidence.per_group(weight * (sign > 0)), evidence.per_group(weight * (sign < 0))
     flipped = two_sided & (below > above)
-    observed = np.where(flipped, below, above) + np.arange(1 + mid)[:, None]
-    tail = upper_tail(evidence.group[sign != 0], weight[sign != 0], observed, chance).mean(axis=0)
+    observed = np.where(flipped, below, above) + np.arange(1 if share is None else 2)[:, None]
+    tails = upper_tail(evidence.group[sign != 0], weight[sign != 0], observed, chance)
+    tail = tails[0] if share is None else share * tails[0] + (1 - share) * tails[1]
     return np.minimum(tail * (1 + two_sided), 1.0), np.where(flipped, -1, 1)
 
 
@@ -147,15 +153,11 @@ def _order(evidence: Evidence, hidden: np.ndarray, direction: np.ndarray, order:
 
 
 def _attained(n_signs: np.ndarray, chance: float, cutoff: float) -> float:
-    """The largest null chance of a positive group, when each needs the fewest votes that keep it in bounds.
-
-    The bound is `cutoff`, raised if need be until a unanimous vote in the smallest group meets it.
-    """
+    """The largest null chance of a positive group, when each needs the fewest votes that meet `cutoff`."""
     if len(n_signs) == 0:
         return cutoff
     n = np.unique(n_signs)
-    bound = max(cutoff, chance ** n[0])
-    return float(stats.binom.sf(stats.binom.isf(bound + 1e-12, n, chance), n, chance).max())
+    return float(stats.binom.sf(stats.binom.isf(cutoff + 1e-12, n, chance), n, chance).max())
 
 
 def _weights(revealed: Revealed) -> np.ndarray:

@@ -55,6 +55,27 @@ class MatchedSets:
             difference[block.sets] = inside[0] - np.sort(inside[1:], axis=0).mean(axis=0)
         return difference
 
+    def under_null(self, outcome: np.ndarray, effect: float) -> np.ndarray:
+        """The outcomes without treatment if `effect` is the truth, with their ties restored.
+
+        In single precision, as Stata saves numbers, 0.3 - 0.1 misses 0.2 in the eighth digit. So a treated
+        unit takes any control's value that is as near as that.
+        """
+        if effect:
+            if is_binary(outcome) and not np.isclose(abs(effect), np.ptp(outcome), atol=0):
+                raise ValueError(
+                    f"The outcome has at most two values, so treatment cannot add {effect:g} to every unit's, "
+                    "and every tie would count as evidence. Leave null_effect at 0."
+                )
+            controls, observed = np.unique(outcome[~self.treated]), outcome[self.treated]
+            nearest = controls[np.searchsorted(controls[:-1] + np.diff(controls) / 2, observed - effect)]
+            reach = np.minimum(1e-6 * (np.abs(observed) + abs(effect)), 1e-2 * abs(effect))
+            outcome = outcome.copy()
+            outcome[self.treated] = np.where(
+                np.abs(observed - effect - nearest) <= reach, nearest, observed - effect
+            )
+        return self.without_effect(outcome, 0.0)
+
     def without_effect(self, outcome: np.ndarray, effect: float) -> np.ndarray:
         """The outcomes with a constant effect taken off the treated, to 11 digits of each set's scale.
 
@@ -123,6 +144,10 @@ def read_numbers(sets: MatchedSets, column: pd.Series) -> np.ndarray:
         infinite = sets.of_row[np.isinf(column.to_numpy(dtype=float))]
         refuse(sets.labels, infinite, f"{column.name!r} is infinite in these matched sets", "Correct them")
     return numbers(column)
+
+
+def is_binary(outcome: np.ndarray) -> bool:
+    return bool(np.isin(outcome, [outcome.min(), outcome.max()]).all())
 
 
 def refuse(labels: pd.Index, offending: np.ndarray, problem: str, remedy: str) -> None:

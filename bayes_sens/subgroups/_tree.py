@@ -42,7 +42,7 @@ class Feature:
 
 def set_features(sets: MatchedSets, column: pd.Series) -> list[Feature]:
     name = str(column.name)
-    if column.dtype.kind in "iuf" and column.nunique() > 2:
+    if column.dtype.kind in "mM" or (column.dtype.kind in "iuf" and column.nunique() > 2):
         values = read_numbers(sets, column)
         return [Feature(name, sets.mean(values), bool(sets.constant(values)[1].all()))]
     covariate = encode(column)
@@ -74,7 +74,7 @@ def grow_tree(
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """Each set's leaf, numbered from left to right, and a table of the nodes in depth-first order."""
     # scikit-learn splits in single precision, which ranks survive.
-    ranks = np.column_stack([np.unique(feature.values, return_inverse=True)[1] for feature in features])
+    ranks = np.column_stack([_ranks(feature.values) for feature in features])
     model = DecisionTreeRegressor(
         min_samples_leaf=min_sets, max_leaf_nodes=max_groups, random_state=rng.integers(2**31)
     )
@@ -110,6 +110,12 @@ def grow_tree(
                 pending.append((child, len(nodes), depth + 1, words, bounds | {j: bound}, inside))
         nodes.append(row)
     return leaf, pd.DataFrame(nodes).astype({"parent": "Int64"}).rename_axis("node")
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Means that differ by rounding alone share a rank, since no rule could tell them apart."""
+    distinct, position = np.unique(values, return_inverse=True)
+    return np.append(0, np.cumsum(np.diff(distinct) > 1e-14 * np.abs(distinct[1:])))[position]
 
 
 def _round_cut(below: float, above: float) -> float:

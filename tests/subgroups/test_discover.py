@@ -157,3 +157,22 @@ def test_the_summary_warns_of_a_missing_guarantee_and_escapes_labels():
     assert not found.guaranteed
     assert "no guarantee" in repr(found)
     assert "<b>" not in found._repr_html_()
+
+
+def test_tiny_groups_decide_neither_the_method_nor_kappa():
+    group = np.repeat(np.arange(12), [1] * 2 + [10] * 4 + [40] * 6)
+    data = pairs(np.arange(1, len(group) + 1), group)
+    found = discover(data, **GIVEN)
+    assert (found.method, found.random_seed) == ("bh", 1)
+    assert discover(data, **GIVEN, method="screening").selected == list(range(2, 12))
+
+
+def test_the_tree_does_not_split_means_that_differ_by_rounding():
+    ages = np.array([[0.1, 0.5], [0.2, 0.4]])[np.arange(60) % 2]  # both have a mean of 0.3
+    data = pairs(1 + np.arange(60) % 2, 0).assign(age=ages.T.ravel())
+    assert discover(data, **COLUMNS, covariates="age").table.rule.tolist() == ["all sets"]
+
+
+def test_a_date_among_the_covariates_names_a_remedy_that_exists():
+    with pytest.raises(ValueError, match="plain numbers"):
+        discover(STRONG.assign(day=pd.to_datetime(STRONG["set"])), **GIVEN, covariates="day")

@@ -79,3 +79,9 @@ def test_discovery_needs_groups_or_covariates():
         discover(SETS, **COLUMNS)
     with pytest.raises(ValueError, match="'z' is the treatment"):
         discover(SETS, **COLUMNS, covariates=["z"])
+
+
+@both
+def test_a_binary_outcome_cannot_have_a_fractional_null_effect(analyse):
+    with pytest.raises(ValueError, match=r"two values.*Leave null_effect at 0"):
+        analyse(SETS.assign(y=SETS.y % 2), null_effect=0.05)

@@ -119,3 +119,9 @@ def test_a_huge_set_is_refused():
     data = pd.DataFrame({"y": np.arange(20_000), "z": np.arange(20_000) == 0, "set": 1})
     with pytest.raises(ValueError, match="largest set has 20,000 units"):
         rosenbaum_test(data, **COLUMNS)
+
+
+def test_the_summary_doubts_the_approximation_in_few_sets():
+    few, many = (repr(rosenbaum_test(pairs(np.arange(1.0, n)), **COLUMNS)) for n in (4, 40))
+    assert "so few sets" in few
+    assert "so few sets" not in many

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bayes_sens.subgroups import discover
+from bayes_sens.subgroups import discover, rosenbaum_test
 from bayes_sens.subgroups._exact import ERROR, upper_tail
 from bayes_sens.subgroups._screen import calibrate, screen
 from bayes_sens.subgroups._select import _attained
@@ -38,7 +38,7 @@ def test_exact_tails_of_large_and_empty_groups_are_binomial_and_never_too_small(
 def test_the_vote_is_stricter_than_a_majority():
     # At Gamma 2, two votes of three come up with chance 20/27, which is above 2/3; all three are needed.
     assert _attained(np.array([3]), 2 / 3, 2 / 3) == pytest.approx(8 / 27)
-    assert _attained(np.array([1, 3]), 2 / 3, 0.1) == pytest.approx(2 / 3)
+    assert _attained(np.array([1, 3]), 2 / 3, 2 / 3) == pytest.approx(2 / 3)
 
 
 @pytest.mark.parametrize("n_active", [0, 2])
@@ -139,3 +139,39 @@ def test_rounding_error_from_the_null_effect_is_no_evidence():
     shifted = discover(data.assign(y=data.y + 0.2 * data.z), **COLUMNS, group="group", null_effect=0.2)
     columns = ["p_value", "selected"]
     pd.testing.assert_frame_equal(shifted.table[columns], plain.table[columns])
+
+
+def randomised_pairs(outcomes, per_group, rng):
+    """Pairs with the given outcomes, a row each, in which a coin decides who is treated."""
+    pair = np.repeat(np.arange(len(outcomes)), 2)
+    z = np.arange(2) == rng.integers(2, size=(len(outcomes), 1))
+    return pd.DataFrame({"set": pair, "group": pair // per_group, "y": outcomes.ravel(), "z": z.ravel()})
+
+
+def test_single_precision_does_not_turn_ties_into_evidence():
+    rng = np.random.default_rng(4)
+    data = randomised_pairs(rng.choice([0.2, 0.3, 0.4], (1000, 2), p=[0.8, 0.1, 0.1]), 50, rng)
+    saved = data.assign(y=(data.y + 0.1 * data.z).astype("float32"))
+    plain = discover(data, **COLUMNS, group="group")
+    shifted = discover(saved, **COLUMNS, group="group", null_effect=0.1)
+    assert np.array_equal(shifted._evidence.sign, plain._evidence.sign)
+    deviate = rosenbaum_test(saved, **COLUMNS, null_effect=0.1).deviate
+    assert deviate == pytest.approx(rosenbaum_test(data, **COLUMNS).deviate, abs=1e-5)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_sets_numbered_by_the_treated_outcome_do_not_betray_their_signs(side):
+    # All groups reveal the same, so only the rounding of their sums could order them.
+    n_groups = 400
+    data = randomised_pairs(np.tile([[0, 1], [0, 2], [0, 4]], (n_groups, 1)), 3, np.random.default_rng(5))
+    data["set"] = (side * data.y[data.z]).rank(method="first").to_numpy()[data["set"]]
+    table = discover(data, **COLUMNS, group="group", k=3, order="fixed").table
+    assert abs(table.p_value.corr(table.screening_rank.astype(float))) < 4 / np.sqrt(n_groups)
+
+
+@pytest.mark.parametrize("per_group", [2, 3])
+def test_two_sided_p_screening_has_uniform_p_values_without_bias(per_group):
+    data = randomised_pairs(np.tile([0, 1], (3000, 1)), per_group, np.random.default_rng(6))
+    found = discover(data, **COLUMNS, group="group", method="p-screening", alternative="two-sided")
+    assert found.guaranteed
+    assert stats.kstest(found.table.p_value, "uniform").pvalue > 1e-3
