@@ -134,7 +134,7 @@ def test_probabilities_below_the_smallest_float_have_a_place(scanned):
 
 def test_an_unchecked_or_noisy_ranking_says_so(scanned):
     def caption(table):
-        return plots.ranking(table)[0].get_title("left")
+        return plots.ranking(table)[1].get_xlabel().removeprefix("BSV").strip()
 
     assert "not checked against sampling noise" in caption(scanned.drop(columns="top_share"))
     assert "within sampling noise" in caption(scanned.assign(top_share=0.4, heterogeneity_p=0.001))
@@ -227,3 +227,14 @@ def test_the_tree_marks_its_selected_leaves(matching):
     assert found.selected
     assert found.tree["group"].iloc[line(ax, "selected").get_ydata()].tolist() == found.selected
     assert set(found.tree["split"]) <= set(texts(ax))
+
+
+def test_legends_leave_room_for_a_title_and_the_labels(two, scanned):
+    for drawn in (plots.shares(two), plots.tau(two), plots.boundary(two), plots.ranking(scanned)[1]):
+        title = drawn.set_title("A title that is long enough to span the axes")
+        drawn.figure.draw_without_rendering()
+        legend = drawn.get_legend().get_window_extent()
+        assert legend.y0 >= 0
+        assert not any(
+            legend.overlaps(part.get_window_extent()) for part in (title, drawn, drawn.xaxis.label)
+        )

@@ -62,6 +62,7 @@ def boundary(result: BSV, *, x: str | None = None, y: str | None = None, ax: Axe
         if kinds(problem)[index] == "ratios":
             _ratio_axis(panel, axis, [frame[coordinates.index[index]] for frame in frames.values()])
     nouns = np.concatenate([[b.noun * (not b.per_arm)] * len(b.assumed) for b in problem.blocks])
+    nouns = np.array([noun.removeprefix("the ").capitalize() for noun in nouns])
     labels = [canvas.plain(": ".join(filter(None, [nouns[i], coordinates.index[i]])), 60) for i in pair]
     panel.set(xlabel=labels[0], ylabel=[*labels, "tau"][1])
     if len(pair) == 1:

@@ -13,6 +13,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import ScaledTranslation
 
 from bayes_sens._checks import listing
 
@@ -100,10 +101,13 @@ def label_rows(ax: Axes, labels: Sequence[object] | pd.Index | None, count: int)
 
 
 def legend(ax: Axes, columns: int = 3) -> None:
-    """Put the legend above the axes, where it hides nothing."""
-    ax.legend(
-        loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, frameon=False, fontsize="small", borderpad=0
-    )
+    """Put the legend under the x label, which must be set by now. The top stays free for a title."""
+    ticks = max((tick.get_text().count("\n") for tick in ax.get_xticklabels()), default=0) + 1
+    lines = ticks + len(ax.get_xlabel().splitlines())
+    points = (12 + 1.25 * lines * float(ax.xaxis.label.get_fontsize())) * ax.axison
+    below = ax.transAxes + ScaledTranslation(0, -points / 72, ax.figure.dpi_scale_trans)
+    style: dict[str, Any] = {"ncols": columns, "frameon": False, "fontsize": "small", "borderpad": 0}
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, **style)
 
 
 def plain_log_ticks(axis: Any) -> None:

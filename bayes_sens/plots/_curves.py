@@ -90,7 +90,6 @@ def curve(table: pd.DataFrame, *, ax: canvas.Panels | None = None) -> np.ndarray
     values.plot(x, bsv, markersize=4, label="BSV", **canvas.series(0))
     values.fill_between(x, bsv - reach, bsv + reach, color=canvas.BLUE, alpha=0.2, linewidth=0)
     values.set(ylabel="Sensitivity", ylim=(-0.04, 1.04))
-    canvas.legend(values)
 
     scale = canvas.ProbabilityScale(log_p := table["log_p_reversal"])
     chance.plot(x, scale(log_p.where(scale.linear | (log_p > -np.inf))), markersize=4, **canvas.series(0))
@@ -101,4 +100,5 @@ def curve(table: pd.DataFrame, *, ax: canvas.Panels | None = None) -> np.ndarray
         if x.name == "scale" and x.max() > 20 * x.min():
             panel.set(xscale="log", xlim=(x.min() / 1.2, x.max() * 1.2))
             canvas.plain_log_ticks(panel.xaxis)
+    canvas.legend(values)
     return axes

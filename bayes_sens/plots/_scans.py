@@ -45,7 +45,8 @@ def ranking(table: pd.DataFrame, *, top: int = 15, ax: canvas.Panels | None = No
     spaces = pd.concat(map(ranked, priors.values())).drop_duplicates("space")
     shown = spaces.head(whole("top", top, 1, 1000)).reset_index(drop=True)
     drawn = shown[["space"]].reset_index(names="row").merge(table, on="space")
-    axes = canvas.panels(ax, drawn, canvas.rows_size(shown["label"], 9), 3)
+    width, height = canvas.rows_size(shown["label"], 9)
+    axes = canvas.panels(ax, drawn, (width, height + 0.3 * (len(priors) > 1)), 3)
 
     scale = canvas.ProbabilityScale(drawn["log_p_reversal"])
     _dots(axes[0], drawn.drop_duplicates("space"), "worst_case", 0, np.asarray, canvas.WORST)
@@ -59,15 +60,14 @@ def ranking(table: pd.DataFrame, *, top: int = 15, ax: canvas.Panels | None = No
         axes[2].text(0.5, row, "unreachable", transform=place, ha="center", va="center", color=canvas.GREY)
 
     axes[0].set(xlabel="Worst case", xlim=(-0.04, 1.04))
-    axes[1].set(xlabel="BSV", xlim=(-0.04, 1.04))
+    caption = _caption(next(iter(priors.values())), shown, len(spaces))
+    axes[1].set(xlabel=f"BSV\n\n{caption}".strip(), xlim=(-0.04, 1.04))
     axes[2].set(xlim=scale.limits)
     scale.label(axes[2].xaxis)
     for panel in axes[::-1]:  # the first comes last, in case the axes share their ticks
         canvas.label_rows(panel, list(shown["label"]) if panel is axes[0] else None, len(shown))
     if len(priors) > 1:
-        canvas.legend(axes[2], 1)
-    caption = _caption(next(iter(priors.values())), shown, len(spaces))
-    axes[0].set_title(caption, loc="left", fontsize="small", color=canvas.GREY)
+        canvas.legend(axes[1])
     return axes
 
 
