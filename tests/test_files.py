@@ -45,7 +45,7 @@ SAVED = {
     "decimal commas": EUROPEAN,
     "byte-order mark": CSV.encode("utf-8-sig"),
     "utf-16": CSV.encode("utf-16"),
-    "windows, with a title": ("Studie 2020\r\n\r\n" + EUROPEAN).encode("cp1252"),
+    "windows, with a title": "Studie 2020\r\n\r\n" + EUROPEAN,
     "title from a spreadsheet": "Age study,,,\n,,,\n" + CSV,
     "blank rows": CSV.replace("Genève\n", "Genève\n\n,,,\n  \n", 1) + "\n,,,\n",
     "header spelling": CSV.replace("treated,change,age", " Treated ,CHANGE,age\u00a0"),
@@ -166,6 +166,24 @@ def test_delimiter_and_encoding_can_be_given(read):
     for encoding in ("utf-8", "no-such-encoding"):
         with pytest.raises(ValueError, match="encoding option"):
             read(CSV.encode("cp1252"), NAMES, encoding=encoding)
+
+
+def test_a_guessed_encoding_shows_the_labels_that_depend_on_it(read):
+    saved = SAVED["windows, with a title"].encode("cp1252")
+    with pytest.warns(UserWarning, match="not Unicode.*'Zürich', 'Genève'.*encoding option"):
+        assert_frame_equal(read(saved, NAMES), CLEAN)
+    assert_frame_equal(read(saved, NAMES, encoding="cp1252"), CLEAN)
+    assert_frame_equal(read(saved, NAMES[:3]), CLEAN[NAMES[:3]])
+
+
+@pytest.mark.parametrize("others", [[1, 2], ["x", "y"]])
+@pytest.mark.parametrize("suffix", [".xlsx", ".csv"])
+def test_a_broken_formula_is_named(tmp_path, suffix, others):
+    path, table = tmp_path / f"data{suffix}", pd.DataFrame({"a": [1, 2, 3], "b": [*others, "#DIV/0!"]})
+    (table.to_excel if suffix == ".xlsx" else table.to_csv)(path, index=False)
+    with pytest.raises(ValueError, match="'b' has '#DIV/0!' in row 4, a spreadsheet's error"):
+        read_table(path, ["a", "b"])
+    assert read_table(path, ["a", "b"], na_values=["#DIV/0!"])["b"].isna().tolist() == [False, False, True]
 
 
 def test_the_sheet_is_the_one_with_the_columns(tmp_path):

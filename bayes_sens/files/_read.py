@@ -2,6 +2,7 @@
 
 import codecs
 import struct
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bayes_sens._checks import listing
 from bayes_sens.files._layout import extract, holds, locate
 from bayes_sens.files._values import parse_columns
 
@@ -104,21 +106,33 @@ def _read_text(
             path=str(path.absolute()), scheme="file", format="csv", encoding=encoding, control=control
         ) as table:
             delimiter = CsvControl.from_dialect(table.dialect).delimiter
-            return extract(table.cell_stream, names, delimiter=delimiter), delimiter
+            cells = extract(table.cell_stream, names, delimiter=delimiter)
     except (FrictionlessException, LookupError) as error:
         raise ValueError(
             f"Cannot read {path.name} as text: {error}. Save it as UTF-8, or set the encoding option "
             "(cp1252 for most Western Windows files)."
         ) from error
+    if not encoding and not str(table.encoding).startswith("utf"):
+        # Such a file does not say which letters it means. Its numbers are the same under any guess.
+        texts = [text for text in pd.unique(cells.to_numpy().ravel()) if not text.isascii()]
+        if labels := [text for text in texts if any(map(str.isalpha, text))]:
+            warnings.warn(
+                f"{path.name} is not Unicode, and was taken to be {table.encoding}. That gives the labels "
+                f"{listing(labels)}. If they are wrong, save it as UTF-8 or set the encoding option.",
+                stacklevel=3,
+            )
+    return cells, delimiter
 
 
 def _read_workbook(path: Path, names: Sequence[str], sheet: str | None) -> pd.DataFrame:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, CellError
 
     with _reading(path, "a workbook", CalamineError), CalamineWorkbook.from_path(path) as book:
         titles = book.sheet_names
         sheets = {
-            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                skip_empty_area=False, preserve_errors=True
+            )
             for title in titles
             if sheet in (None, title)
         }
@@ -130,7 +144,8 @@ def _read_workbook(path: Path, names: Sequence[str], sheet: str | None) -> pd.Da
         raise ValueError(
             f"Several sheets hold these columns: {', '.join(complete)}. Choose one with the sheet option."
         )
-    return extract(sheets[max(found, key=found.__getitem__)], names)
+    cells = extract(sheets[max(found, key=found.__getitem__)], names)
+    return cells.map(lambda cell: cell.value if isinstance(cell, CellError) else cell)
 
 
 def _read_parquet(path: Path, names: Sequence[str]) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from bayes_sens._columns import label
 
 # How R, Stata, SAS, pandas, SQL and Excel write a missing number. "None" may mean zero, so it is not here.
 _NO_NUMBER = {"na", "n/a", "#n/a", "<na>", "nan", "null", "."}
+_FORMULA_ERRORS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"}
 _TRUTH = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
 _GROUPING = {".": ",' \u00a0\u202f\u2019", ",": ".' \u00a0\u202f\u2019"}  # by decimal mark
 _NUMBER = {
@@ -51,6 +52,7 @@ def parse_columns(
     shared = shown.pop() if len(shown) == 1 else None
 
     def parse(column: _Column) -> pd.Series:
+        column.refuse_formula_errors()
         if not column.is_numeric:
             return column.labels()
         return column.numbers(decimal or column.own_mark or shared or column.assumed_mark(assume_point))
@@ -124,6 +126,14 @@ class _Column:
         """The decimal mark that fits more of the cells."""
         point, comma = (self._rows(self.misfits[mark]) for mark in ".,")
         return None if point == comma else "." if point < comma else ","
+
+    def refuse_formula_errors(self) -> None:
+        """A broken formula is neither a label nor a gap."""
+        if codes := [code for code, word in self.words.items() if word in _FORMULA_ERRORS]:
+            raise ValueError(
+                f"{self._cite(min(codes))}, a spreadsheet's error. Mend the formula, or list it in the "
+                "NA values option if it means missing."
+            )
 
     def assumed_mark(self, assume_point: bool) -> str:
         """A point, unless a cell such as 1,234 would mean something else with a comma."""
