@@ -171,7 +171,7 @@ def test_the_report_is_one_file_in_which_labels_stay_text(tmp_path):
     data = people(lambda data: 0.55 - 0.8 * data["a"])
     data[HOSTILE[0]] = np.array(HOSTILE)[2 * data["a"] + data["b"]]
     result = bs.analyze(study_of(data, [HOSTILE[0]]), **QUICK)
-    settings, windows = matplotlib.rcParams.copy(), plt.get_fignums()
+    settings, windows = dict(matplotlib.rcParams), plt.get_fignums()
     result.save_report(tmp_path / "report.html")
     assert (matplotlib.rcParams, plt.get_fignums()) == (settings, windows)
 
@@ -194,3 +194,63 @@ def test_a_failed_report_leaves_the_old_one(analysis, tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         analysis.save_report(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_negative_fitted_mean_makes_the_whole_report_additive(tmp_path):
+    data = people()
+    data["c"] += 4 * data["z"] * data["a"] - 3 * data["b"] * data["z"]
+    data["y"] = np.exp(data["c"] / 2) + data["z"]
+    analysis = bs.analyze(study_of(data, ["a", "b", "c"]), **QUICK)
+    analysis.save_report(tmp_path / "report.html")
+    text = Page(tmp_path / "report.html").text
+    assert data["y"].min() > 0
+    assert "y has a negative fitted mean" in text
+    assert "squared shifts of the counterfactual means" in analysis.methods
+    assert "eps0" not in text
+    assert "under constant confounding" not in text
+
+
+def test_only_the_verdicts_of_a_scan_are_left_to_the_sections(monkeypatch):
+    scan = bs.scan
+
+    def with_a_failure(*args, **options):
+        table = scan(*args, **options)
+        table.attrs["notes"].append("A replicate failed in the column 'ranking'.")
+        return table
+
+    monkeypatch.setattr(bs, "scan", with_a_failure)
+    analysis = bs.analyze(study_of(people()), delta=0.19, sizes=1, **QUICK | {"bootstrap": 20})
+    *verdicts, failure = analysis.table.attrs["notes"]
+    assert failure in prose(analysis)
+    assert any("ranking" in note for note in verdicts)
+    assert not any(note in prose(analysis) for note in verdicts if "ranking" in note)
+
+
+def test_the_methods_say_what_the_models_saw_and_what_the_bootstrap_held():
+    data = people().assign(e=0.5)
+    fitted = study_of(data, ["a", "c"], bins={"c": [0.1234567]})
+    text = bs.methods_paragraph(fitted, bs.worst_case(fitted, bs.Confounding()))
+    assert "c at 0.1234567. The models had an indicator for each bin" in text
+    given = study_of(data, ["a", "c"], bins={"c": [0]}, estimator="ipw", predictions={"propensity": "e"})
+    text = bs.analyze(given, sizes=1, **QUICK | {"bootstrap": 20}).methods
+    assert "indicator" not in text
+    assert "given predictions held fixed" in text
+
+
+def test_the_methods_of_a_table_of_means_claim_no_interval():
+    means = pd.DataFrame({"a": [0, 0, 1, 1], "z": [0, 1] * 2, "y": [1.37, 2.11, 3.53, 5.19], "n": 40})
+    study = study_of(means, ["a"], weights="n")
+    assert "95% interval" not in bs.methods_paragraph(
+        study, bs.worst_case(study, bs.CovariateShift(by=["a"]))
+    )
+
+
+@pytest.mark.parametrize(("estimator", "estimand"), [("imputation", "ate"), ("ipw", "ate"), ("aipw", "att")])
+def test_a_positive_continuous_outcome_gets_a_report_in_ratios(tmp_path, estimator, estimand):
+    data = people().assign(y=lambda data: 5 + data["y"] + data["c"].abs())
+    study = study_of(data, estimator=estimator, estimand=estimand)
+    bs.analyze(study, sizes=1, **QUICK).save_report(tmp_path / "report.html")
+    text = Page(tmp_path / "report.html").text
+    assert "the ratios eps0 and 1/eps1" in text
+    assert "under constant confounding" in text
+    assert "risks kept" not in text

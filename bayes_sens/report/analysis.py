@@ -15,6 +15,7 @@ from bayes_sens._strata import THIN_ARM
 from bayes_sens._wording import NOISE_WARNING
 from bayes_sens.files import check_writable, write_text
 from bayes_sens.plots._rows import ranked
+from bayes_sens.ranking.uncertainty import _verdicts
 from bayes_sens.report.methods import methods_paragraph
 from bayes_sens.report.section import Section
 from bayes_sens.spaces import decision_of
@@ -61,7 +62,7 @@ class Analysis(Displayed):
     def _summary(self) -> Summary:
         study, decision = self.study._summary(), decision_of(self.study, self.delta)
         side = "above" if decision.sign > 0 else "below"
-        stake = f"The decision at stake is that the effect is {side} delta = {self.delta:g}."
+        stake = f"The decision at stake is that the effect is {side} delta = {self.delta:,.10g}."
         noise = [NOISE_WARNING] * decision.covers_delta
         return Summary(study.title, [*study.sentences, *self._notes, stake, *noise])
 
@@ -162,8 +163,12 @@ def analyze(
             **running,
         )
         # Each section gives its own verdict on its ranking.
-        notes += [note for note in table.attrs["notes"] if "ranking" not in note and note != NOISE_WARNING]
-        for assumption, rows in table.groupby("assumption", sort=False):
+        said = [
+            NOISE_WARNING,
+            *(_verdicts(table, table["assumption"].to_numpy(), level) if bootstrap else ()),
+        ]
+        notes += [note for note in table.attrs["notes"] if note not in said]
+        for _, rows in table.groupby("assumption", sort=False):
             first = bs.bsv(study, spaces[ranked(rows).index[0]], prior, **shared)
             additive = first.conventions.get("additive")
             sections.append(
@@ -178,7 +183,8 @@ def _spaces(study: Study, subsets: list[Sequence[str]], pool: int) -> tuple[list
     notes = []
     if unbinned := [name for name in study.covariates if name not in study.stratifiers]:
         notes.append(
-            f"Adjusted for but not scanned, being continuous and without bins: {', '.join(unbinned)}."
+            f"Adjusted for but not scanned, being continuous and without bins: {', '.join(unbinned)}. "
+            "To scan one, cut it with bins=."
         )
     if not subsets:
         notes.append("With no strata, covariate shift is not scanned and the other violations are constant.")
@@ -192,6 +198,9 @@ def _spaces(study: Study, subsets: list[Sequence[str]], pool: int) -> tuple[list
         notes.append("The propensity model is not scanned: its shift is defined for the ATE only.")
     ratios = [bs.Confounding(by=by, pool=pool) for by in subsets]
     additive = study.negative_outcome or any(space._negative_means(study) for space in ratios)
+    if additive:
+        cause = "can be negative" if study.negative_outcome else "has a negative fitted mean in some stratum"
+        notes.append(f"Confounding is a shift and not a ratio, because {study.outcome} {cause}.")
     return spaces + [replace(space, additive=additive) for space in ratios], notes
 
 

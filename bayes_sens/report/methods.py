@@ -59,14 +59,14 @@ def methods_paragraph(study: Study, result: WorstCase | BSV | pd.DataFrame) -> s
     side = "less" if study.estimate > delta else "more"
     sentences = [
         *_estimation(study),
-        f"We took the decision to be reversed by an effect of {delta:g} or {side}.",
+        f"We took the decision to be reversed by an effect of {delta:,.10g} or {side}.",
         f"With bayes_sens {version('bayes_sens')} we examined {scope}{settings.get('over', '')}, measuring a violation "
         f"by a divergence D: {'; '.join(violations)}.",
         *["In a joint space the parts' divergences were added."]
         * any(s.startswith("Joint(") for s in spaces),
         "The worst case is the largest exp(-D) among the violations that reverse the decision, or 0 if none does "
         "(Dhawan et al. 2026, arXiv:2605.07993).",
-        *(_sampling(settings) if "priors" in settings else ()),
+        *(_sampling(study, settings) if "priors" in settings else ()),
     ]
     return " ".join(sentences)
 
@@ -123,7 +123,7 @@ def _violation(study: Study, name: str, options: Mapping[str, Any]) -> str:
         shifts = "shifts of the counterfactual means in residual standard deviations"
         text = f"for hidden confounding, {half}the squared {shifts}, {across}"
     else:
-        bound = ", with counterfactual risks kept at or below 1" * (
+        bound = ", with counterfactual risks kept at or below 1" * bool(
             study.binary_outcome and options.get("bounded", True)
         )
         distances = "distances from 1 of the ratios eps0 and 1/eps1 (Lu and Ding 2023)"
@@ -140,7 +140,7 @@ def _estimation(study: Study) -> list[str]:
     adjusted = f"adjusting for {_series(study.covariates)}" if study.covariates else "without adjustment"
     estimate = f"The estimate was {format_number(study.estimate)}"
     cuts = [
-        f"{name} at {_series(f'{cut:g}' for cut in covariate.cuts)}"
+        f"{name} at {_series(f'{cut:.10g}' for cut in covariate.cuts)}"
         for name, covariate in study._sample.covariates.items()
         if covariate.cuts
     ]
@@ -149,13 +149,18 @@ def _estimation(study: Study) -> list[str]:
         return [f"{method}, from a table of {source.rows:,} estimates, {adjusted}.", *binning, f"{estimate}."]
     models = []
     if study.estimator != "ipw":
-        both = f"{kinds['mu0']} for controls and {kinds['mu1']} for the treated"
+        both = f"for the controls, {kinds['mu0']}; for the treated, {kinds['mu1']}"
         models.append(
             f"Outcome model: {kinds['mu0'] + ' in each arm' if kinds['mu0'] == kinds['mu1'] else both}."
         )
     if study.estimator != "imputation":
         models.append(f"Propensity model: {kinds['propensity']}.")
-    low, high = map(format_number, study.interval())
+    used = {"imputation": ("mu0", "mu1"), "ipw": ("propensity",)}.get(study.estimator, kinds)
+    if cuts and {kinds[name] for name in used} - {"given", "cell means"}:
+        binning.append("The models had an indicator for each bin as well as the uncut value.")
+    if not np.isnan(study.standard_error):
+        low, high = map(format_number, study.interval())
+        estimate += f" (95% interval {low} to {high}, from the sandwich standard error)"
     return [
         f"{method} on {source.rows:,} rows, {adjusted}.",
         *(
@@ -163,11 +168,11 @@ def _estimation(study: Study) -> list[str]:
         ),  # advice has no place in a paper
         *models,
         *binning,
-        f"{estimate} (95% interval {low} to {high}).",
+        f"{estimate}.",
     ]
 
 
-def _sampling(settings: Mapping[str, Any]) -> list[str]:
+def _sampling(study: Study, settings: Mapping[str, Any]) -> list[str]:
     samplers = [text for method, text in _SAMPLERS.items() if method in settings["methods"]]
     seed = "" if settings["random_seed"] is None else f" and seed {settings['random_seed']}"
     priors = list(dict.fromkeys(settings["priors"]))
@@ -179,9 +184,10 @@ def _sampling(settings: Mapping[str, Any]) -> list[str]:
     if samplers:
         sentences.append(f"We used {_series(samplers)}, with {settings['draws']:,} reversing draws{seed}.")
     if settings.get("bootstrap"):
+        held = " and the given predictions held fixed" * ("given" in study._fit.kinds.values())
         sentences.append(
             f"The {settings['level']:.0%} intervals come from {settings['bootstrap']:,} Bayesian bootstrap "
-            "replicates, each with the models refitted."
+            f"replicates, each with the models refitted{held}."
         )
     return sentences
 

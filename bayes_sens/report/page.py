@@ -30,7 +30,7 @@ def analysis_page(analysis: "Analysis") -> str:
     study, parts = analysis.study, []
     for section in analysis._sections:
         figures = _figures(section)
-        if section.yardsticks and not study.negative_outcome:
+        if section.yardsticks and not section.first.conventions["additive"]:
             caption = (
                 "The estimate under constant confounding, and the confounding from omitting a covariate."
             )

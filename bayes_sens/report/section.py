@@ -90,6 +90,8 @@ class Section:
     def _verdict(self, first: pd.Series) -> str:
         if len(self.table) == 1:
             return ""
+        if "top_share" not in first and len(self._reachable) == 1:
+            return "Which of them can was not checked against sampling noise, so do not read it as a finding."
         if "top_share" not in first:
             return "Their order was not checked against sampling noise, so do not read it as a finding."
         only = "only " * bool(first["top_share"] < self.table.attrs["level"])
