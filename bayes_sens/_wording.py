@@ -42,9 +42,12 @@ def tipping_point(problem: Problem, point: np.ndarray) -> str:
     return "; ".join(_largest_move(block, a) for block, a in problem.split(point) if block.free.any())
 
 
+def leading_stratum(block: Block, a: np.ndarray) -> int:
+    return int(_per_stratum(block, block.metric.terms(a, block.assumed, np.log) * block.weight).argmax())
+
+
 def _largest_move(block: Block, a: np.ndarray) -> str:
-    cost = _per_stratum(block, block.metric.terms(a, block.assumed, np.log) * block.weight)
-    lead = int(cost.argmax())
+    lead = leading_stratum(block, a)
     label = block.strata.label(lead)
     others = " (with smaller moves elsewhere)" if len(block.strata) > 1 + (block.kind == "shares") else ""
     if block.per_arm:

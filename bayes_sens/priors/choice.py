@@ -18,6 +18,10 @@ class Chosen:
     laws: tuple[Law | None, ...]
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(note for law in self.laws if law for note in law.notes)
+
+    @property
     def name(self) -> str:
         return " and ".join(prior_name(prior) for prior in self.priors)
 

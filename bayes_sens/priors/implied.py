@@ -9,7 +9,7 @@ import pandas as pd
 from bayes_sens._checks import fraction
 from bayes_sens._display import format_number
 from bayes_sens._problem import Problem
-from bayes_sens._wording import natural
+from bayes_sens._wording import leading_stratum, natural
 from bayes_sens.priors.laws import Law
 
 
@@ -27,11 +27,11 @@ class Ranges:
                 tables[name] = pd.DataFrame(columns, block.strata.index, ["assumed", "low", "median", "high"])
         return pd.concat(tables, names=["variable"])
 
-    def sentence(self) -> str:
-        """Give the range in the largest stratum of each block."""
+    def sentence(self, point: np.ndarray) -> str:
+        """Give the range in the stratum of each block that moves most at `point`."""
         table, phrases = self.table(), []
-        for block in self.problem.blocks:
-            stratum = block.strata.label(int(block.strata.sums.share.argmax()))
+        for block, a in self.problem.split(point):
+            stratum = block.strata.label(leading_stratum(block, a))
             place = "" if stratum == "all" else f" {'of' if block.kind == 'shares' else 'in'} {stratum}"
             for name in natural(block, block.assumed):
                 low, high = table.loc[(name, stratum), ["low", "high"]]

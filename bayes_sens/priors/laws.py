@@ -12,6 +12,8 @@ from bayes_sens.priors.context import PriorContext
 class Law:
     """`variable` defines the prior; everything else is a shortcut to what it implies."""
 
+    notes: tuple[str, ...] = ()  # what a reader of any result under this prior must know
+
     def variable(self, context: PriorContext) -> Any:
         raise NotImplementedError
 

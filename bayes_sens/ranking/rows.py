@@ -86,9 +86,7 @@ class Task:
                 "thin": bool(worst.thin_strata),
                 "tipping_point": worst.tipping_point,
                 "method": found.method,
-                "note": " ".join(
-                    [*found.notes, *(note for law in prior.laws for note in getattr(law, "notes", ()))]
-                ),
+                "note": " ".join(found.notes + prior.notes),
             }
             for (name, prior), found in zip(self.priors.items(), estimates, strict=True)
         ]

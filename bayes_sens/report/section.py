@@ -61,13 +61,11 @@ class Section:
             ]
         first = rows.iloc[0]
         lead = "First row" if count == 1 or doubt(self.table) else "Highest BSV"
-        implied = self.first._ranges(0.9).sentence()
+        implied = self.first._implied()
         sentences = [
             f"{len(rows):,} of {count:,} spaces can take {goal}. {self._verdict(first)}".strip(),
             f"{lead}: {_finding(first)} The prior is {self.first.prior}. {implied}".strip(),
-            *dict.fromkeys(
-                [*self.first.notes, *(n for law in self.first._laws for n in getattr(law, "notes", ()))]
-            ),
+            *self.first.notes,
         ]
         if count > 1 and np.ptp(self.table["worst_case"]) < ALIKE:
             sentences[0] += (

@@ -7,17 +7,25 @@ import numpy as np
 import pandas as pd
 
 from bayes_sens import _checks
-from bayes_sens._problem import Decision, Problem
+from bayes_sens._problem import Problem
 from bayes_sens.optimize import solve
 from bayes_sens.priors.choice import Chosen, choose
 from bayes_sens.priors.draws import FromDraws
 from bayes_sens.priors.implied import ranges_of
 from bayes_sens.priors.support import Batch
 from bayes_sens.sampling import given, tilted
-from bayes_sens.sampling.contract import Estimate, Groups, SamplingError, as_draws
+from bayes_sens.sampling.contract import (
+    MAX_STREAMED,
+    MAX_VALUES,
+    Estimate,
+    Groups,
+    SamplingError,
+    as_draws,
+    check_size,
+)
 from bayes_sens.sampling.diagnostics import SamplingWarning
 from bayes_sens.sampling.result import BSV
-from bayes_sens.spaces import Space, bind
+from bayes_sens.spaces import Space, bind, undecided
 from bayes_sens.study import Study
 
 __all__ = [
@@ -34,7 +42,7 @@ __all__ = [
 Method = Literal["auto", "rejection", "tilted", "mcmc", "smc"]
 METHODS = ("auto", "rejection", "tilted", "mcmc", "smc")
 MAX_DRAWS = 10_000_000
-MAX_VALUES = 25_000_000  # draws times coordinates
+
 RANGE_DRAWS = 20_000
 NO_MASS = (
     "Only the boundary of the space reverses the decision, and the prior gives it no mass, "
@@ -89,7 +97,7 @@ def prior_ranges(
     """
     _checks.fraction("level", level)
     seed = np.random.SeedSequence(_checks.seed(random_seed))
-    problem = bind(study, space, Decision(study.estimate, study.estimate, 1, study._tolerance))
+    problem = bind(study, space, undecided(study))
     chosen, size = choose(problem, prior), min(RANGE_DRAWS, MAX_VALUES // len(problem.assumed))
     points = None if all(chosen.laws) else draw_prior(problem, chosen, size, seed)
     return ranges_of(problem, chosen.laws, points, level).table()
@@ -98,8 +106,9 @@ def prior_ranges(
 def estimate(
     problem: Problem, prior: Chosen, method: str, draws: int, seed: np.random.SeedSequence
 ) -> Estimate:
-    check_size(problem, draws)
     tilts = tilted.applies(problem, prior)
+    streams = tilts and method in ("auto", "tilted")  # it keeps no draws until idata is wanted
+    check_size(problem, draws, MAX_STREAMED if streams else MAX_VALUES)
     if method == "tilted" and not tilts:
         raise ValueError(
             'method="tilted" serves the Dirichlet, Beta and normal priors of bayes_sens.priors on one linear space, '
@@ -111,7 +120,7 @@ def estimate(
         all(prior.laws) or not problem.reverses(draw_prior(problem, prior, draws, seed)).any()
     ):
         return _without_reversals(problem, prior, draws, seed, np.nan, NO_MASS)
-    if tilts and method in ("auto", "tilted"):
+    if streams:
         return tilted.sample(problem, prior, draws, seed)
     rng = np.random.default_rng(seed)
     if (alone := _given_as_draws(prior)) and method in ("auto", "rejection"):
@@ -127,14 +136,6 @@ def draw_prior(problem: Problem, prior: Chosen, size: int, seed: np.random.SeedS
     drawn = _prior_alone(problem, prior, size, seed)[0].prior
     assert drawn is not None
     return drawn.points.reshape(size, -1)
-
-
-def check_size(problem: Problem, draws: int) -> None:
-    if draws * (width := len(problem.assumed)) > MAX_VALUES:
-        raise ValueError(
-            f"{draws:,} draws of the {width:,} coordinates of {problem.name} pass the limit of {MAX_VALUES:,} "
-            f"values. Use draws={MAX_VALUES // width} or fewer, or a coarser space."
-        )
 
 
 def _given_as_draws(prior: Chosen) -> FromDraws | None:

@@ -9,6 +9,11 @@ import numpy as np
 from bayes_sens._problem import Problem
 from bayes_sens.priors.support import Batch, rows_at_once
 
+# Limits on draws times coordinates.
+MAX_VALUES = 25_000_000  # for the samplers that keep their draws
+MAX_STREAMED = 10**9  # for the tilted sampler, which does not
+MAX_IDATA = 10**8
+
 
 class SamplingError(RuntimeError):
     """A sampler could not give a BSV that it can vouch for."""
@@ -67,3 +72,11 @@ def sensitivity(problem: Problem, points: np.ndarray) -> np.ndarray:
     """Return exp(-D) for each row."""
     pieces = np.array_split(points, 1 + len(points) // rows_at_once(problem))
     return np.exp(-np.concatenate([problem.divergence(piece) for piece in pieces]).clip(0))
+
+
+def check_size(problem: Problem, draws: int, limit: int = MAX_VALUES) -> None:
+    if draws * (width := len(problem.assumed)) > limit:
+        raise ValueError(
+            f"{draws:,} draws of the {width:,} coordinates of {problem.name} pass the limit of {limit:,} "
+            f"values. Use draws={limit // width} or fewer, or a coarser space."
+        )

@@ -14,7 +14,7 @@ from bayes_sens._display import Displayed, Summary, format_number, format_probab
 from bayes_sens.optimize import WorstCase
 from bayes_sens.priors.choice import Chosen
 from bayes_sens.priors.implied import Ranges, ranges_of
-from bayes_sens.sampling.contract import Estimate, Groups
+from bayes_sens.sampling.contract import MAX_IDATA, Estimate, Groups, check_size
 from bayes_sens.sampling.idata import to_idata
 
 
@@ -75,7 +75,7 @@ class BSV(Displayed):
             draws,
             seed,
             estimate.diagnostics,
-            estimate.notes,
+            estimate.notes + prior.notes,
             worst,
             estimate.groups,
             prior.laws,
@@ -128,12 +128,16 @@ class BSV(Displayed):
 
     @cached_property
     def _drawn(self) -> Groups:
+        check_size(self.worst._problem, self.draws, MAX_IDATA)
         return self._groups()
 
     def _ranges(self, level: float) -> Ranges:
         prior = None if all(self._laws) else self._drawn.prior
         points = None if prior is None else np.concatenate(prior.points)
         return ranges_of(self.worst._problem, self._laws, points, level)
+
+    def _implied(self) -> str:
+        return self._ranges(0.9).sentence(self.worst.point)
 
     def _summary(self) -> Summary:
         worst, p = self.worst, format_probability(self.log_p_reversal)
@@ -143,7 +147,7 @@ class BSV(Displayed):
         )
         sentences = [worst._finding()]
         if self.reachable:
-            implied = f" {self._ranges(0.9).sentence()}" if all(self._laws) or self._drawn.prior else ""
+            implied = f" {self._implied()}" if all(self._laws) or self._drawn.prior else ""
             sentences.append(f"Under the prior {self.prior}, the probability of a reversal is {p}.{implied}")
         if self.outside > 0:
             sentences.append(

@@ -117,7 +117,7 @@ def test_tilted_refuses_a_prior_that_it_cannot_serve(simulation):
 
 def test_too_many_values_are_refused(simulation):
     with pytest.raises(ValueError, match="limit of 25,000,000"):
-        bs.bsv(simulation, CASES[8].space, draws=2_000_000)
+        bs.bsv(simulation, CASES[8].space, draws=2_000_000, method="rejection")
 
 
 def test_built_in_priors_do_not_load_pymc():

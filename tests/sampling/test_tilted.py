@@ -177,3 +177,10 @@ def test_every_reachable_subset_of_eight_covariates_gets_a_bsv():
     assert (len(table), len(reachable)) == (254, 101)
     assert ((reachable.bsv > 0) & (reachable.bsv < reachable.worst_case) & (reachable.ess >= 500)).all()
     assert np.isfinite(reachable.log_p_reversal).all()
+
+
+def test_ten_thousand_strata_need_no_stored_draws():
+    study = table_study(np.ones(10_000), 0.5, np.resize([0.3, 0.71], 10_000))
+    result = bs.bsv(study, SHIFT, draws=2600)
+    assert result.log_p_reversal == pytest.approx(stats.beta.logcdf(0.2 / 0.41, 5000, 5000), abs=1e-6)
+    assert abs(result.value - np.exp(np.euler_gamma - 1)) < 0.001  # KL of a flat Dirichlet tends to 1 - gamma

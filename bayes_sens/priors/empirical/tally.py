@@ -147,7 +147,7 @@ def _check_group(evidence: Evidence, block: Block) -> None:
             rows = (codes >= 0) & (evidence.population >= 0)
             occurs = np.zeros((count, len(covariate.levels)), bool)
             occurs[evidence.population[rows], codes[rows]] = True
-            fixed = occurs.sum(axis=1).max() == 1 and occurs.any(axis=0).sum() > 1
+            fixed = bool(occurs.sum(axis=1).max() == 1 and occurs.any(axis=0).sum() > 1)
         if fixed:
             raise ValueError(
                 f"The group {listing(evidence.group)} overlaps the space's {name!r}: each population has one "
