@@ -10,6 +10,7 @@ from matplotlib.text import Text
 
 import bayes_sens as bs
 from bayes_sens import plots
+from bayes_sens.plots._canvas import plain
 from tests import cases
 
 HOSTILE = ["<script>", "$x_$", "=1+1", "_under"]
@@ -238,3 +239,17 @@ def test_legends_leave_room_for_a_title_and_the_labels(two, scanned):
         assert not any(
             legend.overlaps(part.get_window_extent()) for part in (title, drawn, drawn.xaxis.label)
         )
+
+
+def test_a_share_that_falls_counts_as_moving():
+    """The third stratum's effect is far above the others', so the worst case mostly drains it."""
+    study = cases.table_study([0.45, 0.45, 0.1], [0.3, 0.3, 0.1], [0.29, 0.3, 0.9])
+    worst = bs.worst_case(study, BY_X, delta=0.01)
+    (row,) = plots.data(plots.shares(worst, top=1)).itertuples()
+    assert row.worst < row.assumed == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("padding", range(6))
+def test_a_long_label_is_not_cut_inside_a_number(padding):
+    words = ["a" * (padding + 1), *["127.75"] * 30, "z" * (padding + 1)]
+    assert set(plain(" ".join(words)).split()) == {*words, "…"}

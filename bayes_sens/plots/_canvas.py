@@ -1,6 +1,7 @@
 """What the plots share: colours, axes, safe labels and the table behind each."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -81,7 +82,9 @@ def plain(text: object, width: int = LABEL_WIDTH, lines: int = LABEL_LINES) -> s
     """Fit a user's text, and keep matplotlib from reading $x_$ as mathematics."""
     whole, keep = str(text), width * lines // 2 - 1
     if len(whole) > width * lines:  # labels that share a start differ at the end
-        whole = f"{whole[:keep]}…{whole[-keep:]}"
+        # Cut between words, lest 27.7 read as 7.7.
+        start, end = re.sub(r" \S{0,12}$", " ", whole[:keep]), re.sub(r"^\S{0,12} ", " ", whole[-keep:])
+        whole = f"{start}…{end}"
     return textwrap.fill(whole, width).replace("$", r"\$")
 
 
