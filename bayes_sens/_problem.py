@@ -68,6 +68,11 @@ class Block:
     def divergence(self, a: Any, log: Callable[[Any], Any] = np.log) -> Any:
         return self.metric.terms(a, self.assumed, log) @ self.weight
 
+    def costs(self, a: np.ndarray) -> np.ndarray:
+        """Split the divergence into a part per coordinate, none negative, so that a falling share counts too."""
+        terms = self.metric.terms(a, self.assumed, np.log)
+        return self.weight * (terms - a + self.assumed if self.kind == "shares" else terms)
+
     def pushed(self, centre: np.ndarray, force: np.ndarray) -> np.ndarray:
         """Return the point of the block that minimises its divergence from `centre` plus force . a."""
         moved = self.metric.pushed(centre, force * self._compliance)

@@ -43,13 +43,13 @@ def tipping_point(problem: Problem, point: np.ndarray) -> str:
 
 
 def leading_stratum(block: Block, a: np.ndarray) -> int:
-    return int(_per_stratum(block, block.metric.terms(a, block.assumed, np.log) * block.weight).argmax())
+    return int(_per_stratum(block, block.costs(a)).argmax())
 
 
 def _largest_move(block: Block, a: np.ndarray) -> str:
     lead = leading_stratum(block, a)
     label = block.strata.label(lead)
-    others = " (with smaller moves elsewhere)" if len(block.strata) > 1 + (block.kind == "shares") else ""
+    others = " (with moves elsewhere)" if len(block.strata) > 1 + (block.kind == "shares") else ""
     if block.per_arm:
         free = block.free.reshape(block.shape)[:, lead]
         unit = "" if block.kind == "ratios" else " SD"

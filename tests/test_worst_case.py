@@ -281,3 +281,10 @@ def test_results_are_frozen_pickle_and_escape_labels():
     assert "<script>" not in worst._repr_html_()
     with pytest.raises(AttributeError):
         worst.divergence = 0
+
+
+def test_the_tipping_point_names_a_share_that_falls():
+    worst = bs.worst_case(
+        table_study([0.45, 0.45, 0.1], [0.3, 0.3, 0.1], [0.29, 0.3, 0.9]), SHIFT, delta=0.01
+    )
+    assert worst.tipping_point.startswith("the share of x=2 goes from 0.100 to 0.01")

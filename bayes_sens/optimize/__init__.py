@@ -50,9 +50,9 @@ def solve(
         raise ValueError(f'method={method!r} takes one linear space and no constraints. Use method="slsqp".')
     found = _solve(problem, method, extra, polish) if problem.reachable else None
     if found is None:
-        return WorstCase(np.inf, 0.0, "geometry", np.full(len(problem.assumed), np.nan), problem)
+        return WorstCase(np.inf, 0.0, "geometry", np.full(len(problem.assumed), np.nan), bool(extra), problem)
     found.point.flags.writeable = False
-    return WorstCase(found.divergence, found.gap, found.method, found.point, problem)
+    return WorstCase(found.divergence, found.gap, found.method, found.point, bool(extra), problem)
 
 
 def _solve(problem: Problem, method: str, extra: list[Constraint], polish: bool) -> Solution | None:

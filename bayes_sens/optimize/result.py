@@ -34,6 +34,7 @@ class WorstCase(Displayed):
     gap: float
     method: str
     point: np.ndarray
+    constrained: bool
     _problem: Problem
 
     @property
@@ -109,4 +110,5 @@ class WorstCase(Displayed):
 
     def _summary(self) -> Summary:
         title = f"Worst case {format_number(self.value)} for {self.space}"
+        title += ", under the given constraints" * self.constrained
         return Summary(title, [self._finding(), *self._cautions()], self.optimum if self.reachable else None)

@@ -30,10 +30,7 @@ def coordinates_of(worst: WorstCase) -> pd.DataFrame:
             prefix = f"{name}, " if block.per_arm or problem.parts else ""
             labels += [f"{prefix}{stratum}".removesuffix(", all") for stratum in block.strata.index]
             thin += list(block.strata.smaller_arm < THIN_ARM)
-        terms = block.metric.terms(a, block.assumed, np.log)
-        if block.kind == "shares":  # the same total, in terms that also count a share that falls
-            terms = terms - a + block.assumed
-        cost += list(terms * block.weight)
+        cost += list(block.costs(a))
     columns = {
         "assumed": natural_units(problem, problem.assumed),
         "worst": natural_units(problem, worst.point),

@@ -34,11 +34,15 @@ class Ranges:
             stratum = block.strata.label(leading_stratum(block, a))
             place = "" if stratum == "all" else f" {'of' if block.kind == 'shares' else 'in'} {stratum}"
             for name in natural(block, block.assumed):
-                low, high = table.loc[(name, stratum), ["low", "high"]]
+                assumed, low, high = table.loc[(name, stratum), ["assumed", "low", "high"]]
                 if low < high:
                     noun = name if block.per_arm else block.noun
-                    phrases.append(f"{noun}{place} between {format_number(low)} and {format_number(high)}")
-        return f"With probability {self.level:g} each, it puts {', and '.join(phrases)}." if phrases else ""
+                    now = "" if block.per_arm else f" (now {format_number(assumed)})"
+                    phrases.append(
+                        f"{noun}{place}{now} between {format_number(low)} and {format_number(high)}"
+                    )
+        each = " each" * (len(phrases) > 1)
+        return f"With probability {self.level:g}{each}, it puts {', and '.join(phrases)}." if phrases else ""
 
 
 def ranges_of(

@@ -133,7 +133,7 @@ def bootstrapped(
     columns["heterogeneity_p"] = np.repeat(p_values, len(settings.priors))
     table = table.assign(**columns)
     table = noted(table, table["reachable"] & (table["heterogeneity_p"] > NOISE_LEVEL), WITHIN_NOISE)
-    return table, notes + _verdicts(table, groups, level)
+    return table, notes + verdicts(table, groups, level)
 
 
 def _successes(outcomes: Sequence[_Replicate | str]) -> tuple[list[_Replicate], list[str]]:
@@ -170,7 +170,7 @@ def _heterogeneity(
     ]
 
 
-def _verdicts(table: pd.DataFrame, groups: np.ndarray, level: float) -> list[str]:
+def verdicts(table: pd.DataFrame, groups: np.ndarray, level: float) -> list[str]:
     notes = []
     for _, rows in table.groupby(groups, sort=False):
         top = rows.loc[rows["rank"].idxmin()]

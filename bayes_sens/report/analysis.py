@@ -15,7 +15,7 @@ from bayes_sens._strata import THIN_ARM
 from bayes_sens._wording import NOISE_WARNING
 from bayes_sens.files import check_writable, write_text
 from bayes_sens.plots._rows import ranked
-from bayes_sens.ranking.uncertainty import _verdicts
+from bayes_sens.ranking.uncertainty import verdicts
 from bayes_sens.report.methods import methods_paragraph
 from bayes_sens.report.section import Section
 from bayes_sens.spaces import decision_of
@@ -165,7 +165,7 @@ def analyze(
         # Each section gives its own verdict on its ranking.
         said = [
             NOISE_WARNING,
-            *(_verdicts(table, table["assumption"].to_numpy(), level) if bootstrap else ()),
+            *(verdicts(table, table["assumption"].to_numpy(), level) if bootstrap else ()),
         ]
         notes += [note for note in table.attrs["notes"] if note not in said]
         for _, rows in table.groupby("assumption", sort=False):

@@ -77,6 +77,7 @@ def _settings(result: Any) -> dict[str, Any]:
             "estimate": result._problem.decision.estimate,
             "delta": result.delta,
             "spaces": [result.space],
+            "over": ", under further constraints on the violation" * result.constrained,
         }
     if isinstance(result, BSV):
         drawn = {"draws": result.draws, "random_seed": result.random_seed, "methods": [result.method]}

@@ -48,7 +48,7 @@ def inside_space(problem: Problem, prior: FromDraws) -> tuple[np.ndarray, np.nda
         raise ValueError(
             f"{prior!r} puts nothing inside the space: each draw has a coordinate out of bounds."
         )
-    return points, inside
+    return points, np.asarray(inside)
 
 
 def resampled(points: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:

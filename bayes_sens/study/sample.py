@@ -104,7 +104,7 @@ def read_sample(
     """Encode complete rows. `counts` says that weights are people; `merge`, that like rows may be joined."""
     arm = treatment_indicator(data[treatment], treated)
     y = numbers(data[outcome])
-    binary = np.count_nonzero(y) == np.count_nonzero(y == 1)
+    binary = bool(np.count_nonzero(y) == np.count_nonzero(y == 1))
     y = y.astype(bool if binary else float)
     clusters = None if cluster is None else _clusters(data[cluster])
     one = np.broadcast_to(1.0, len(y))
