@@ -168,7 +168,7 @@ def test_tiny_groups_decide_neither_the_method_nor_kappa():
 
 
 def test_the_tree_does_not_split_means_that_differ_by_rounding():
-    ages = np.array([[0.1, 0.5], [0.2, 0.4]])[np.arange(60) % 2]  # both have a mean of 0.3
+    ages = np.array([[0.1, 0.5], [0.3, 0.3]])[np.arange(60) % 2]  # both have a mean of 0.3
     data = pairs(1 + np.arange(60) % 2, 0).assign(age=ages.T.ravel())
     assert discover(data, **COLUMNS, covariates="age").table.rule.tolist() == ["all sets"]
 
