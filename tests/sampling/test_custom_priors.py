@@ -129,7 +129,9 @@ def beta_from_extras():
 
 @pytest.mark.parametrize("make", [lambda: pm.Beta.dist(2, 3), beta_from_preliz, beta_from_extras])
 @pytest.mark.parametrize("method", ["rejection", "smc"])
-@pytest.mark.filterwarnings("ignore:pymc_extras:DeprecationWarning")
+@pytest.mark.filterwarnings(
+    "ignore:pymc_extras:DeprecationWarning", "ignore:better_optimize:DeprecationWarning"
+)
 def test_a_scalar_distribution_stands_for_independent_coordinates(make, method):
     agree(bs.bsv(STUDY, RISKS, make(), method=method), bs.bsv(STUDY, RISKS, bs.priors.Beta(alpha=2, beta=3)))
 

@@ -20,7 +20,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape
 
-from bayes_sens.priors.custom import operations
+from bayes_sens.priors.custom import loops, operations
 
 
 @dataclass(eq=False)
@@ -78,9 +78,11 @@ class Batched:
         op, batched = node.op, [slot.batched for slot in sources]
         if isinstance(op, TruncatedRV) and any(isinstance(n.op, Scan) for n in toposort(op.inner_outputs)):
             return self._step(operations.truncated(node, batched), [self._rows, *sources], node)
+        if isinstance(op, Shape) and None not in (shape := node.inputs[0].type.shape):
+            return [_Slot(constant=True, value=np.array(shape, int))]
         if isinstance(op, Shape) and batched[0]:
             return self._step(lambda value: (np.array(value.shape[1:], int),), sources, node, batched=False)
-        if isinstance(op, OpFromGraph):
+        if isinstance(op, OpFromGraph | loops.Step):
             return self._plan(op.inner_outputs, dict(zip(op.inner_inputs, sources, strict=True)))
         if isinstance(op, RandomVariable):
             return self._step(operations.sampler(node, batched), [self._rows, *sources], node)
@@ -90,6 +92,10 @@ class Batched:
             return [_Slot(constant=True, value=value) for value in values]
         if not random and not any(batched):
             return self._step(operations.single(node), sources, node, batched=False)
+        if isinstance(op, Scan) and sources[0].constant:
+            inputs = [variable.type() for variable in node.inputs]
+            if outputs := loops.unrolled(op, inputs, int(sources[0].value)):
+                return self._plan(outputs, dict(zip(inputs, sources, strict=True)))
         if function := operations.broadcasting(node, batched):
             return self._step(function, sources, node)
         if not random and (targets := self._vectorized(node, sources)):

@@ -1,9 +1,16 @@
 """A prior's log density at many rows at once, on the unconstrained scale that PyMC samples on."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.custom import CustomSymbolicDistRV
+from pymc.distributions.distribution import DiracDeltaRV, SymbolicRandomVariable
+from pymc.distributions.mixture import _HurdleRV
+from pytensor.graph.traversal import ancestors
+from pytensor.scalar.basic import Clip, Maximum, Minimum
+from pytensor.tensor.random.type import RandomType
 
 from bayes_sens.priors.custom.batched import Batched
 from bayes_sens.priors.custom.forward import Forward
@@ -29,6 +36,13 @@ class Density:
 
     def __init__(self, program: Program, rng: np.random.Generator) -> None:
         self.program, model = program, program.model
+        for rv in model.free_RVs:
+            if "float" in rv.dtype and _has_point_mass(rv, model.free_RVs):
+                raise NoDensityError(
+                    f"In the prior {program.chosen.name}, {rv.name!r} puts mass on single values, which SMC and MCMC "
+                    "would miss. Write a Censored as pm.math.clip of a plain variable, and a spike or hurdle as a "
+                    'Bernoulli times one, or use method="rejection".'
+                )
         self._variables = [model.rvs_to_values[rv] for rv in model.free_RVs]
         transformed = []
         for rv, variable in zip(model.free_RVs, self._variables, strict=True):
@@ -87,7 +101,13 @@ class Density:
                 tried + len(batch),
                 lost + int((~valid).sum()),
             )
-            if lost > MAX_LOST * tried + 10 or tried > 1000 * size:
+            if tried > 1000 * size:
+                raise NoDensityError(
+                    f"Only {len(kept):,} of {tried:,} draws of the prior {self.program.chosen.name} obey its "
+                    "transforms. Write the constraint into the variable: for an ordering, sort it with pt.sort, "
+                    "or add up positive steps."
+                )
+            if lost > MAX_LOST * tried + 10:
                 raise NoDensityError(
                     f"{tried - len(kept):,} of {tried:,} draws of the prior {self.program.chosen.name} have no finite "
                     "density, as when a parameter far below 1 puts shares at exactly 0. Give the space pool=10, "
@@ -117,3 +137,21 @@ class Density:
             (part if "float" in v.dtype else part.round().astype(v.dtype)).reshape(len(part), *shape)
             for part, v, shape in parts
         ]
+
+
+def _has_point_mass(variable: Any, free: list[Any]) -> bool:
+    """Whether it is censored, a hurdle or a spike, or has such a component. Its logp is then no density."""
+    node = variable.owner
+    if node is None or not isinstance(node.op, SymbolicRandomVariable):
+        return False
+    if isinstance(node.op, CensoredRV | DiracDeltaRV | _HurdleRV):
+        return True
+    inner = [v for v in ancestors(node.op.inner_outputs) if v.owner]
+    clipped = [
+        v for v in inner if isinstance(getattr(v.owner.op, "scalar_op", None), Clip | Maximum | Minimum)
+    ]
+    if isinstance(node.op, CustomSymbolicDistRV) and any(
+        isinstance(v.type, RandomType) for v in ancestors(clipped)
+    ):
+        return True
+    return any(_has_point_mass(v, free) for v in (*node.inputs, *inner) if v not in free)

@@ -6,6 +6,9 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from pymc.distributions.custom import CustomDistRV
+from pymc.distributions.multivariate import CARRV
+from pymc.distributions.simulator import SimulatorRV
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply
@@ -13,7 +16,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorType
 from pytensor.tensor.basic import Alloc, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.basic import DirichletRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
@@ -54,7 +57,7 @@ def single(node: Any) -> Function:
 
 
 def row_by_row(node: Any, batched: Sequence[bool]) -> Function:
-    """The slow way that serves any node, such as a Scan."""
+    """The slow way that serves any node, such as a Scan that stops early."""
     run, random = single(node), [isinstance(variable.type, RandomType) for variable in node.inputs]
 
     def loop(rows: int, *values: Any) -> list[Any]:
@@ -83,6 +86,8 @@ def broadcasting(node: Any, batched: Sequence[bool]) -> Function | None:
         return _linear_algebra(node.op.core_op)
     if isinstance(node.op, CheckAndRaise):
         return _check(node, batched)
+    if type(node.op).__name__ == "IfElse":
+        return _branch(node)
     if isinstance(node.op, Subtensor | AdvancedSubtensor) and any(batched[1:]):
         return _gather(node, batched)
     return _elementwise(node)
@@ -90,7 +95,9 @@ def broadcasting(node: Any, batched: Sequence[bool]) -> Function | None:
 
 def sampler(node: Any, batched: Sequence[bool]) -> Function:
     op = node.op
-    draw: Callable[..., Any] = _dirichlet if isinstance(op, DirichletRV) else op.rng_fn
+    if not _takes_batches(op):
+        return _one_at_a_time(op, batched)
+    draw: Callable[..., Any] = OWN_SAMPLERS.get(type(op), op.rng_fn)
 
     def run(rows: int, rng: np.random.Generator, size: Any, *values: Any) -> tuple[None, np.ndarray]:
         parameters = [v if wide else np.asarray(v)[None] for v, wide in zip(values, batched[2:], strict=True)]
@@ -121,6 +128,25 @@ def truncated(node: Any, batched: Sequence[bool]) -> Function:
     return run
 
 
+def _takes_batches(op: Any) -> bool:
+    """A user's own sampler may sum, sort or accumulate over all that it draws, which would mix the rows."""
+    library = type(op).__module__.split(".")[0] in ("pymc", "pymc_extras", "pytensor")
+    return library and not isinstance(op, CustomDistRV | SimulatorRV)
+
+
+def _one_at_a_time(op: Any, batched: Sequence[bool]) -> Function:
+    def run(rows: int, rng: np.random.Generator, size: Any, *values: Any) -> tuple[None, np.ndarray]:
+        size = None if size is None else tuple(map(int, size))
+        parameters = list(zip(values, batched[2:], strict=True))
+        draws = [
+            op.rng_fn(rng, *[np.array(v[row] if wide else v) for v, wide in parameters], size)
+            for row in range(rows)
+        ]
+        return None, np.array(draws, op.dtype)
+
+    return run
+
+
 def _dirichlet(rng: np.random.Generator, alpha: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     if not (alpha > 0).all():
         raise ValueError(f"a Dirichlet's parameters must be above 0, and one is {alpha.min():g}")
@@ -133,7 +159,23 @@ def _dirichlet(rng: np.random.Generator, alpha: np.ndarray, size: tuple[int, ...
     return mass / mass.sum(axis=-1, keepdims=True)
 
 
+def _car(rng: np.random.Generator, *arguments: Any) -> np.ndarray:
+    """Follow the CAR's density. PyMC's own draws have the square of its covariance."""
+    mu, links, alpha, tau, valid, size = arguments
+    if not (np.all(valid) and (np.abs(alpha) < 1).all() and (tau > 0).all()):
+        raise ValueError("a CAR needs a symmetric W, alpha between -1 and 1, and tau above 0")
+    degrees = links.sum(axis=-1, keepdims=True) * np.eye(links.shape[-1])
+    root = np.linalg.cholesky(tau[..., None, None] * (degrees - alpha[..., None, None] * links))
+    noise = rng.standard_normal((*size, links.shape[-1], 1))
+    return mu + np.linalg.solve(root.swapaxes(-1, -2), noise)[..., 0]
+
+
+OWN_SAMPLERS: dict[type, Callable[..., Any]] = {DirichletRV: _dirichlet, CARRV: _car}
+
+
 def _elementwise(node: Any) -> Function | None:
+    if isinstance(node.op, CAReduce) and not node.inputs[0].type.ndim:  # the CAR's logp sums a scalar's axis
+        return lambda value: (np.asarray(value, node.outputs[0].dtype),)
     if not isinstance(node.op, Elemwise):
         return None
     scalar, dtype = node.op.scalar_op, np.dtype(node.outputs[0].dtype)
@@ -155,6 +197,14 @@ def _check(node: Any, batched: Sequence[bool]) -> Function:
         if not in_density and not valid.all():
             raise ValueError(op.msg)
         return (np.where(valid, value, -np.inf if in_density else value),)
+
+    return run
+
+
+def _branch(node: Any) -> Function:
+    def run(condition: np.ndarray, *branches: np.ndarray) -> list[np.ndarray]:
+        choices = zip(node.outputs, branches[: node.nout], branches[node.nout :], strict=True)
+        return [np.where(np.reshape(condition, (-1, *[1] * v.type.ndim)), a, b) for v, a, b in choices]
 
     return run
 

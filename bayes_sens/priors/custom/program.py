@@ -10,12 +10,14 @@ from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
 from pytensor.graph.basic import clone
-from pytensor.graph.traversal import general_toposort
+from pytensor.graph.traversal import ancestors, general_toposort
 from pytensor.tensor.random.op import RandomVariable
 
 from bayes_sens._problem import Block, Problem
 from bayes_sens.priors.choice import Chosen, prior_name
 from bayes_sens.priors.context import PriorContext
+
+UNNAMED = "unnamed_"
 
 
 class Program:
@@ -41,7 +43,7 @@ class Program:
         model = self.model
         return bool(model.potentials or model.observed_RVs) or any(
             (transform := model.rvs_to_transforms[rv]) is not None
-            and type(transform) is not type(_default_transform(rv.owner.op, rv))
+            and _kind(transform) != _kind(_default_transform(rv.owner.op, rv))
             for rv in model.free_RVs
         )
 
@@ -63,6 +65,11 @@ def scope(problem: Problem, block: Block) -> str:
     return f"{block.name}_prior" if problem.parts else "prior"
 
 
+def _kind(transform: Any) -> tuple[type, Any]:
+    """An Interval with bounds of the user's own differs from the default only in the function that gives them."""
+    return type(transform), getattr(getattr(transform, "args_fn", None), "__code__", None)
+
+
 def _value(prior: Any, block: Block, model: Any) -> Any:
     if hasattr(prior, "create_variable"):  # pymc-extras
         prior = deepcopy(prior)
@@ -71,6 +78,8 @@ def _value(prior: Any, block: Block, model: Any) -> Any:
     if hasattr(prior, "to_pymc"):  # PreliZ
         with pm.Model(model=None):
             prior = prior.to_pymc("value")
+    elif isinstance(prior, pt.TensorVariable):
+        _require_own(prior, model)
     if isinstance(prior, pt.TensorVariable):
         _, (copy,) = clone([], [prior], copy_inputs=False, copy_orphans=False)
         return change_dist_size(copy, block.shape) if copy.ndim == 0 and _random(copy.owner) else copy
@@ -85,7 +94,20 @@ def _value(prior: Any, block: Block, model: Any) -> Any:
             f"The prior {prior_name(prior)} returned {type(value).__name__}. "
             f"It must return a PyMC variable or tensor of shape {block.shape}."
         )
-    return pt.as_tensor(value)
+    _require_own(value := pt.as_tensor(value), model)
+    return value
+
+
+def _require_own(value: Any, model: Any) -> None:
+    """Refuse a variable of another model: it would come without that model's data and Potentials."""
+    for variable in ancestors([value, *model.observed_RVs, *model.potentials]):
+        named = variable.name and f"::{UNNAMED}" not in variable.name
+        if named and _random(variable.owner) and variable not in model.root.basic_RVs:
+            raise ValueError(
+                f"The prior uses {variable.name!r}, a variable of another model, whose data and Potentials would be "
+                "left out. Create it inside a function of a PriorContext, or give that model's posterior to "
+                "priors.FromDraws."
+            )
 
 
 def _random(node: Any) -> bool:
@@ -101,4 +123,4 @@ def _register_unnamed(value: Any, model: Any) -> None:
 
     for variable in general_toposort([value], parents):
         if _random(variable.owner) and variable not in model.root.basic_RVs:
-            model.register_rv(variable, f"unnamed_{len(model.free_RVs)}")
+            model.register_rv(variable, f"{UNNAMED}{len(model.free_RVs)}")
