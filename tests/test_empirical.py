@@ -203,7 +203,7 @@ def test_a_table_of_margins_counts_each_person_once(simulation, options):
     rows, space = trial_rows(), bs.OutcomeShift(arm=1, **options)
     table = published(rows, [[], ["x1"], ["x2"], ["x1", "x3"]])
     expected = Empirical(rows, group="trial").fit(simulation, space)
-    for spelt in (table, table.astype(object).fillna("Overall")):
+    for spelt in (table, table.map(lambda value: "Overall" if pd.isna(value) else value)):
         fit = Empirical(spelt, **SUBGROUPS).fit(simulation, space)
         pd.testing.assert_frame_equal(fit.table, expected.table)
         assert fit.dropped == 0
