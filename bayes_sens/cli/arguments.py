@@ -114,9 +114,9 @@ def _scan(command: ArgumentParser, *, delta: float) -> None:
     add(
         "--bootstrap",
         type=int,
-        default=200,
+        default=100,
         metavar="N",
-        help="replicates for the intervals (default: 200; 0 for none)",
+        help="replicates for the intervals (default: 100; 0 for none)",
     )
     add("--draws", type=int, default=5000, metavar="N", help="reversing draws per row (default: 5000)")
 

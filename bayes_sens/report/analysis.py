@@ -23,7 +23,7 @@ from bayes_sens.spaces.base import Stratified
 from bayes_sens.study import Study
 
 ROWS_SHOWN = 5
-REPLICATES = 200
+REPLICATES = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,7 +128,7 @@ def analyze(
     evidence
         A `priors.Empirical`. Covariate shift is scanned under it too, over the covariates that it holds.
     bootstrap, level
-        The number of replicates, and the coverage of their intervals. The default is 200 replicates, or none
+        The number of replicates, and the coverage of their intervals. The default is 100 replicates, or none
         for a table of means or estimates.
     draws, random_seed, executor, progressbar
         As for `scan`.

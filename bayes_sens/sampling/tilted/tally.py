@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-BATCH_VALUES = 2**17  # small enough to stay in the processor's cache
+BATCH_VALUES = 2**16  # small enough to stay in the processor's cache
 MOST_PER_BATCH = 2**13
 
 
