@@ -102,7 +102,7 @@ def main():
             f"{type(spaces[0]).__name__}, {prior}: {len(spaces)} spaces ({len(rows)} reachable), least ESS "
             f"{rows.ess.min():.0f}; scan {wall:.2f} s ({cpu:.2f} s of processor), paper {for_bsv + for_p:.1f} s: "
             f"{(for_bsv + for_p) / wall:.0f} times; without the million {for_bsv:.1f} s: {for_bsv / wall:.1f} times; "
-            f"paper gave up on {np.isnan(values).sum()}; largest |z| between them {np.nanmax(np.abs(z)):.1f}",
+            f"paper gave up on {np.isnan(values).sum()}; largest |z| between them {z.abs().max():.1f}",
             flush=True,
         )
     dual, slsqp = (

@@ -27,7 +27,7 @@ def applies(problem: Problem, prior: Chosen) -> bool:
 
 def sample(problem: Problem, prior: Chosen, draws: int, seed: np.random.SeedSequence) -> Estimate:
     proposal, rng, tally = _proposal(problem, prior), _generator(seed), Tally()
-    size = batch_size(len(problem.assumed), draws + draws // 8)
+    size = batch_size(len(problem.assumed), int(draws / proposal.usual_efficiency))
     while tally.ess < draws or not proposal.covered(tally):
         if tally.count * LEAST_EFFICIENCY > max(draws, 5000):
             raise SamplingError(

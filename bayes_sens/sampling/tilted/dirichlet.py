@@ -27,6 +27,9 @@ def gammas(
     if (largest := alpha.max()) < UNDERFLOW_ALPHA:
         logs = np.log(gammas(alpha + 1, size, rng)) - rng.standard_exponential(out.shape) / alpha[:, None]
         return np.exp(logs - logs.max(axis=0), out=out)
+    if largest == alpha.min() == 1:  # the default prior; NumPy's vectorised log beats its samplers
+        np.subtract(1, rng.random(out=out), out=out)
+        return np.negative(np.log(out, out=out), out=out)
     if largest == alpha.min():
         return rng.standard_gamma(largest, out=out)
     for row, shape in zip(out, alpha.tolist(), strict=True):  # faster than broadcasting the shapes
@@ -40,6 +43,8 @@ def dirichlet(alpha: np.ndarray, size: int, rng: np.random.Generator) -> np.ndar
 
 
 class DirichletProposal:
+    usual_efficiency = 0.95
+
     def __init__(self, problem: Problem, law: Any) -> None:
         self._problem, self._law, alpha = problem, law, law.alpha
         c = problem.excess + problem.slope - problem.slope @ problem.assumed
@@ -60,6 +65,7 @@ class DirichletProposal:
         self._size_biased = bool(needs_jump and not easy)
         rates = (saddle(c, alpha, size_biased=True) if self._size_biased else point).rates
         self._alpha, self._split, self._order = alpha, split, moving
+        self._row_of = np.argsort(np.concatenate([moving, self._level]))
         self._projections = np.stack([1 / rates, np.abs(c) / rates, np.ones(len(c))])
         self._totals = float(alpha[:split].sum()), float(alpha[split:].sum())
         self._log_constant = -alpha @ np.log(rates) - self.log_p
@@ -102,8 +108,7 @@ class DirichletProposal:
         up *= odds / ((1 + odds) * total_up)
         down *= 1 / ((1 + odds) * total_down)
         mass *= self._projections[0, :, None]
-        shares = np.empty((len(self._law.alpha), size))
-        shares[self._order] = mass
+        shares = mass.take(self._row_of, axis=0, mode="clip")
         if len(self._level):  # these strata cannot affect the sign, so they keep their prior
             rest = dirichlet(np.r_[self._law.alpha[self._level], a_up + a_down], size, rng)
             shares[self._level] = rest[:-1]

@@ -36,14 +36,11 @@ class TiltedNormal:
         self.log_mgf = theta**2 / 2 + self._log_tail + np.log(self._inside / (untilted[0] - untilted[1]))
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        tail = rng.random((len(self._theta), size))
-        tail *= -self._inside[:, None]
-        tail += 1 - 2**-53  # strictly between 0 and 1
-        if self._log_tail.min() > -600:
-            tail *= np.exp(self._log_tail)[:, None]
-            quantile = ndtri(tail.clip(1e-300, out=tail), out=tail)
-        else:
-            quantile = ndtri_exp(np.log(tail.clip(1e-300)) + self._log_tail[:, None])
+        tail, deep = rng.random((len(self._theta), size)), self._log_tail.min() < -600
+        whole = np.exp(self._log_tail * (not deep))[:, None] * (1 - 2**-50)
+        tail *= whole * self._inside[:, None] * -(1 - 2**-50)  # the factors keep it strictly inside 0 and 1
+        tail += whole
+        quantile = ndtri_exp(np.log(tail) + self._log_tail[:, None]) if deep else ndtri(tail, out=tail)
         return np.subtract(-self._theta[:, None], quantile, out=quantile)
 
 
@@ -57,7 +54,7 @@ class TiltedUniform:
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         y = rng.random((len(self._theta), size))
-        y *= np.expm1(-self._theta)[:, None]
+        y *= np.expm1(-self._theta)[:, None] * (1 - 2**-50)  # so that rounding cannot pass 1
         np.log1p(y, out=y)
         y *= -1 / self._theta[:, None]
         return y

@@ -49,21 +49,24 @@ class Coordinates:
         self.base = float(problem.margin(self.points(np.zeros((free.sum(), 1))))[0])
 
     def points(self, y: np.ndarray) -> np.ndarray:
-        values = y * self.unit[:, None]
-        values += self.origin[:, None]
-        if not self.problem.free.all():
-            values, free_values = np.repeat(self.problem.assumed[:, None], y.shape[1], axis=1), values
-            values[self.problem.free] = free_values
-        return values.clip(self.problem.lower[:, None], self.problem.upper[:, None], out=values).T
+        points = np.tile(self.problem.assumed, (y.shape[1], 1))
+        points[:, self.problem.free] = self._values(y)
+        return points.clip(self.problem.lower, self.problem.upper)
+
+    def _values(self, y: np.ndarray) -> np.ndarray:
+        values = y.T * self.unit
+        values += self.origin
+        return values
 
     def divergences(self, y: np.ndarray) -> np.ndarray:
         """Return each coordinate's unweighted part of D, a row each."""
         (block,) = self.problem.blocks
-        terms = block.metric.terms(self.points(y), block.assumed, np.log).T
-        return terms if block.free.all() else terms[block.free]
+        return block.metric.terms(self._values(y), block.assumed[block.free], np.log).T
 
 
 class IndependentProposal:
+    usual_efficiency = 0.85
+
     def __init__(self, problem: Problem, law: Any) -> None:
         self._y = y = Coordinates(problem, law)
         self._tilt = _saddle(

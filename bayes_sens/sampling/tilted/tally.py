@@ -7,6 +7,9 @@ import numpy as np
 BATCH_VALUES = 2**16  # small enough to stay in the processor's cache
 MOST_PER_BATCH = 2**13
 
+# Once glibc has freed one large block, it reuses memory for smaller ones instead of mapping it afresh each batch.
+np.empty(32 * BATCH_VALUES)
+
 
 def batch_size(coordinates: int, wanted: int) -> int:
     return max(min(wanted, BATCH_VALUES // coordinates, MOST_PER_BATCH), 64)
