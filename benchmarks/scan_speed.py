@@ -7,6 +7,7 @@ import argparse
 import time
 
 import numpy as np
+from scipy.optimize import LinearConstraint, minimize
 from scipy.special import ndtr, ndtri
 
 import bayes_sens as bs
@@ -73,6 +74,39 @@ def paper(problems, prior):
     return for_bsv, for_p, np.array(values)
 
 
+def plain_slsqp(problem):
+    """Call SLSQP as one would by hand: from the study's shares, with exact gradients and no rescaling."""
+    size, threshold = len(problem.assumed), problem.slope @ problem.assumed - problem.excess
+    result = minimize(
+        problem.divergence,
+        problem.assumed,
+        jac=problem.divergence_gradient,
+        bounds=[(1e-12, 1)] * size,
+        constraints=[LinearConstraint(np.ones(size), 1, 1), LinearConstraint(problem.slope, ub=threshold)],
+        method="SLSQP",
+        options={"ftol": 1e-10, "maxiter": 1000},
+    )
+    return np.exp(-result.fun)
+
+
+def worst_cases(study, spaces):
+    def ours(method):
+        return np.array([bs.worst_case(study, space, delta=DELTA, method=method).value for space in spaces])
+
+    def plain():
+        problems = [bind(study, space, DELTA) for space in spaces]
+        return np.array([plain_slsqp(problem) if problem.reachable else 0 for problem in problems])
+
+    exact = ours("dual")
+    dual = timed(lambda: ours("dual"))[0]
+    for name, solver in {"our cold SLSQP": lambda: ours("slsqp"), "plain cold SLSQP": plain}.items():
+        took, _, values = timed(solver)
+        print(
+            f"Worst cases: dual {dual:.3f} s, {name} {took:.2f} s: {took / dual:.0f} times; "
+            f"largest difference {np.abs(values - exact).max():.0e}"
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="take every fifth space")
@@ -105,11 +139,7 @@ def main():
             f"paper gave up on {np.isnan(values).sum()}; largest |z| between them {z.abs().max():.1f}",
             flush=True,
         )
-    dual, slsqp = (
-        timed(lambda m=method: [bs.worst_case(study, space, delta=DELTA, method=m) for space in shifts])[0]
-        for method in ("dual", "slsqp")
-    )
-    print(f"Worst cases: dual {dual:.3f} s, cold SLSQP {slsqp:.2f} s: {slsqp / dual:.0f} times")
+    worst_cases(study, shifts)
 
 
 if __name__ == "__main__":
