@@ -180,3 +180,11 @@ def test_value_of_information_matches_integration(delta):
         expected = min(p.mean(), 1 - p.mean()) - np.minimum(p, 1 - p).mean()
         assert abs(table.reduction[f"x={own}"] - expected) <= 4 * table.mcse[f"x={own}"] + 1e-5
     assert list(table.index) == ["x=0", "x=1"]
+
+
+def test_sparse_cells_are_said_to_narrow_the_intervals():
+    for repeats, said in ((1, True), (5, False)):
+        data = pd.DataFrame({"x": [0] * 4 + [1] * 4, "t": [0, 0, 1, 1] * 2, "y": [0, 1, 1, 1, 0, 0, 0, 1]})
+        study = bs.Study.from_data(pd.concat([data] * repeats), treatment="t", outcome="y", covariates=["x"])
+        notes = bs.scan(study, [bs.Confounding()], draws=100, bootstrap=10).attrs["notes"]
+        assert ("too narrow" in " ".join(notes), "narrow" in repr(study)) == (said, said)

@@ -20,6 +20,7 @@ from bayes_sens.ranking.workers import Local, Workers
 from bayes_sens.spaces import CovariateShift, Space, bind
 from bayes_sens.study import Study
 from bayes_sens.study.learners import weight_parameter
+from bayes_sens.study.summary import sparseness
 
 MAX_REPLICATES = 100_000
 MAX_FAILED = 0.1
@@ -133,7 +134,7 @@ def bootstrapped(
     columns["heterogeneity_p"] = np.repeat(p_values, len(settings.priors))
     table = table.assign(**columns)
     table = noted(table, table["reachable"] & (table["heterogeneity_p"] > NOISE_LEVEL), WITHIN_NOISE)
-    return table, notes + verdicts(table, groups, level)
+    return table, notes + sparseness(study) + verdicts(table, groups, level)
 
 
 def _successes(outcomes: Sequence[_Replicate | str]) -> tuple[list[_Replicate], list[str]]:

@@ -165,6 +165,7 @@ def analyze(
         # Each section gives its own verdict on its ranking.
         said = [
             NOISE_WARNING,
+            *study._summary().sentences,
             *(verdicts(table, table["assumption"].to_numpy(), level) if bootstrap else ()),
         ]
         notes += [note for note in table.attrs["notes"] if note not in said]

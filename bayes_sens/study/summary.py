@@ -11,6 +11,22 @@ from bayes_sens.study.models import one_arm_levels
 if TYPE_CHECKING:
     from bayes_sens.study.fitted import Study
 
+FEW_IN_ARM = 5
+SPARSE_SHARE = 0.05
+
+
+def sparseness(study: "Study") -> list[str]:
+    """Warn where cell means rest on so few people that no interval can see their variance."""
+    if not study._fit.cell_means or study._source.means_only:
+        return []
+    cells = study._margin(study.covariates)
+    share = cells.sums.share[cells.smaller_arm < FEW_IN_ARM].sum()
+    note = (
+        f"{share:.0%} of the population is in cells with under {FEW_IN_ARM} people in an arm, so intervals are "
+        "too narrow. Merge rare levels, or adjust for fewer covariates."
+    )
+    return [note] * bool(share > SPARSE_SHARE)
+
 
 def describe(study: "Study") -> Summary:
     source, sample, kinds = study._source, study._sample, study._fit.kinds
@@ -47,4 +63,4 @@ def describe(study: "Study") -> Summary:
         )
     elif study.estimator != "aipw" and (study._models.learners or study._models.given):
         sentences.append('With supplied models the interval is rough; estimator="aipw" has a valid one.')
-    return Summary(title, sentences)
+    return Summary(title, sentences + sparseness(study))
