@@ -39,7 +39,12 @@ def point_table(problem: Problem, point: np.ndarray) -> pd.DataFrame:
 
 def tipping_point(problem: Problem, point: np.ndarray) -> str:
     """Describe a point by the stratum that moves most in each block."""
-    return "; ".join(_largest_move(block, a) for block, a in problem.split(point) if block.free.any())
+    moved = [
+        (block, a)
+        for block, a in problem.split(point)
+        if (a != block.assumed).any() and len(a) > (block.kind == "shares")
+    ]
+    return "; ".join(_largest_move(block, a) for block, a in moved)
 
 
 def leading_stratum(block: Block, a: np.ndarray) -> int:

@@ -140,3 +140,34 @@ def test_labelled_priors_align_by_label(simulation):
     for bad in ({"alpha": [1, 2]}, {"alpha": -1}, {"alpha": 1, "concentration": 2}, {"alpha": alpha - 5}):
         with pytest.raises(ValueError, match=r"alpha|concentration"):
             priors.Dirichlet(**bad)
+
+
+@pytest.mark.parametrize(("control_events", "delta"), [(0, 0.02), (2, 0.0)])
+def test_rare_events_lose_no_bootstrap_replicate(control_events, delta):
+    y = np.r_[np.arange(200) < control_events, np.arange(200) < 5]
+    data = pd.DataFrame({"t": np.repeat([0, 1], 200), "x": [0, 1] * 200, "y": y})
+    study = bs.Study.from_data(data, treatment="t", outcome="y", covariates=["x"])
+    spaces = [bs.Confounding(by=["x"]), bs.OutcomeShift(arm=0, by=["x"])]
+    table = bs.scan(study, spaces, delta=delta, draws=100, bootstrap=100)  # a failed replicate would warn
+    assert (table.worst_case_high == 1).all()
+
+
+def test_a_reversal_hundreds_of_sigmas_out():
+    """eps1 is pinned at its bound, so the rest of the margin falls on a normal tail of eps0."""
+    result = bs.bsv(table_study([1], 2e-4, 0.05), bs.Confounding())
+    assert result.log_p_reversal == pytest.approx(-(248**2) / 2, rel=1e-3)
+
+
+def test_a_part_that_cannot_move_changes_nothing_in_a_joint_space():
+    study, propensity = table_study([1], 0.3, 0.5, estimator="ipw"), bs.PropensityShift()
+    joint, alone = (
+        bs.worst_case(study, s, delta=-0.2) for s in (bs.Joint([propensity, bs.CovariateShift()]), propensity)
+    )
+    assert (joint.value, joint.tipping_point) == (pytest.approx(alone.value), alone.tipping_point)
+
+
+@pytest.mark.parametrize("call", [bs.worst_case, bs.bsv])
+def test_a_large_joint_space_is_refused_before_any_work(call):
+    joint = bs.Joint([bs.CovariateShift(by=["x"]), bs.Confounding(by=["x"])])
+    with pytest.raises(ValueError, match="SLSQP takes at most"):
+        call(table_study(np.ones(1000), 0.3, 0.5), joint, delta=-5)

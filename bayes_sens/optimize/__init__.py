@@ -45,6 +45,8 @@ def worst_case(
 def solve(
     problem: Problem, method: str = "auto", constraints: Any = (), *, polish: bool = False
 ) -> WorstCase:
+    if not problem.linear or constraints:
+        slsqp.check_size(problem)
     extra = user_constraints(problem, constraints)
     if method.startswith("dual") and (extra or not problem.linear):
         raise ValueError(f'method={method!r} takes one linear space and no constraints. Use method="slsqp".')
@@ -63,7 +65,6 @@ def _solve(problem: Problem, method: str, extra: list[Constraint], polish: bool)
     if not problem.linear:
         return multistart.solve(problem, _optima_of_parts(problem), extra)
     if extra:
-        slsqp.check_size(problem)
         deepest = deepest_reversal(problem, [*space_constraints(problem), *extra])
         return None if deepest is None else slsqp.solve(problem, (problem.assumed + deepest) / 2, extra)
     if problem.on_edge:

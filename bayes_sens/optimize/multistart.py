@@ -14,7 +14,6 @@ STARTS = 6
 
 def solve(problem: Problem, known: Sequence[np.ndarray], extra: Sequence[Constraint]) -> Solution:
     """Return the best local optimum. `known` are reversals to start from as well."""
-    slsqp.check_size(problem)
     found, failure = [], None
     for start in [problem.assumed, *known, *_nearest_reversals(problem)]:
         try:

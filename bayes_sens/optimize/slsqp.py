@@ -36,7 +36,9 @@ def solve(problem: Problem, start: np.ndarray, extra: Sequence[Constraint] = ())
             return found
         previous = found.divergence
     advice = (
-        "Check that the constraints leave a reversal." if extra else 'Try method="auto" or coarser strata.'
+        "Check that the constraints leave a reversal."
+        if extra
+        else "Try coarser strata, a nearer delta or another method."
     )
     raise ConvergenceError(f"SLSQP did not converge on {problem.name} ({message}). {advice}")
 
@@ -64,7 +66,7 @@ def _run(
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """Run SLSQP once, in units that make the divergence's Hessian the identity at the start."""
     free = problem.free
-    inset = OFF_BOUND * problem.is_probability
+    inset = OFF_BOUND * (problem.is_probability & (problem.assumed < 1))  # a lone share must stay at 1
     lower, upper = (problem.lower + inset)[free], (problem.upper - inset)[free]
     floor = 1e-6 * problem.mobility(problem.assumed)
     unit, origin = np.sqrt(np.maximum(problem.mobility(start), floor))[free], start[free].clip(lower, upper)
@@ -92,7 +94,11 @@ def _run(
             method="SLSQP",
             options={"ftol": 1e-14, "maxiter": 200},
         )
-    return point(result.x), result.multipliers, result.message
+    found = point(result.x)
+    at_zero = (
+        (problem.lower == 0) & ~problem.is_probability & (found < 1e-14)
+    )  # or eps1 would be 1 / rounding
+    return np.where(at_zero, 0, found), result.multipliers, result.message
 
 
 def _bound(problem: Problem, constraints: list[Constraint], multipliers: np.ndarray) -> float:

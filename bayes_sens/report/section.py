@@ -1,6 +1,5 @@
 """One assumption's scan under one prior, as a short table and a few sentences."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -135,6 +134,8 @@ def _readable(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _sensitivity(value: float) -> str:
+    if np.isnan(value):
+        return "undefined"
     if 0.9995 <= value < 1:
         return ">0.999"
-    return format_number(value, value) if 0 < value < 0.001 or math.isnan(value) else f"{value:.3f}"
+    return format_number(value, value) if 0 < value < 0.001 else f"{value:.3f}"

@@ -1,5 +1,6 @@
 """The Bayesian sensitivity value: one file per method, each with the contract in `contract`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from bayes_sens import _checks
 from bayes_sens._problem import Problem
-from bayes_sens.optimize import solve
+from bayes_sens.optimize import slsqp, solve
 from bayes_sens.priors.choice import Chosen, choose
 from bayes_sens.priors.draws import FromDraws
 from bayes_sens.priors.implied import ranges_of
@@ -114,8 +115,12 @@ def estimate(
             'method="tilted" serves the Dirichlet, Beta and normal priors of bayes_sens.priors on one linear space, '
             f'not {prior.name} on {problem.name}. Use method="auto".'
         )
+    if not problem.linear:
+        slsqp.check_size(problem)  # or its worst case would be refused only after the sampling
     if not problem.reachable:
         return _without_reversals(problem, prior, draws, seed, 0.0)
+    if not problem.free.any():  # a bootstrap replicate that is reversed already, and cannot move
+        return replace(_without_reversals(problem, prior, draws, seed, 0.0), value=1.0, log_p=0.0)
     if problem.on_edge and (
         all(prior.laws) or not problem.reverses(draw_prior(problem, prior, draws, seed)).any()
     ):

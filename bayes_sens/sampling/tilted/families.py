@@ -9,8 +9,8 @@ from scipy.special import erfcx, exprel, gammaln, log_ndtr, ndtri, ndtri_exp
 from bayes_sens.sampling.contract import SamplingError
 
 TOO_NEAR_THE_EDGE = (
-    "delta is so near the edge of what this space can reach, for this prior, that rounding would decide the "
-    "result. Move delta a little, or widen the prior; worst_case still applies."
+    "A reversal is so improbable under this prior, or delta so near the edge of what the space can reach, that "
+    "rounding would decide the result. Widen the prior or move delta; worst_case still applies."
 )
 
 
@@ -26,7 +26,7 @@ class TiltedNormal:
     """A standard normal on [lower, upper]: tilting only moves its centre to -theta."""
 
     def __init__(self, lower: np.ndarray, upper: np.ndarray, theta: np.ndarray) -> None:
-        if theta.max() > 1e6:
+        if theta.max() > 1e12:  # the mean holds this far, for the search for a tilt
             raise SamplingError(TOO_NEAR_THE_EDGE)
         self._theta, bounds = theta, np.array([lower, upper]).clip(-1e9, 1e9)
         log_tails, untilted = log_ndtr(-bounds - theta), np.exp(log_ndtr(-bounds))
@@ -36,6 +36,8 @@ class TiltedNormal:
         self.log_mgf = theta**2 / 2 + self._log_tail + np.log(self._inside / (untilted[0] - untilted[1]))
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        if self._theta.max() > 1e7:  # rounding would show in the weights
+            raise SamplingError(TOO_NEAR_THE_EDGE)
         tail, deep = rng.random((len(self._theta), size)), self._log_tail.min() < -600
         whole = np.exp(self._log_tail * (not deep))[:, None] * (1 - 2**-50)
         tail *= whole * self._inside[:, None] * -(1 - 2**-50)  # the factors keep it strictly inside 0 and 1
