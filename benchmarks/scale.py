@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import bayes_sens as bs
+from bayes_sens.cli.commands import DEMO
 
 
 def seconds(function, repeats=3):
@@ -50,24 +51,10 @@ def cold_starts():
 
 
 def small_calls():
-    covariates = [
-        "sex",
-        "race",
-        "age",
-        "education",
-        "exercise",
-        "active",
-        "smokeintensity",
-        "smokeyrs",
-        "wt71",
-    ]
-    data, roles = (
-        bs.datasets.nhefs(),
-        {"treatment": "qsmk", "outcome": "gained_5kg", "covariates": covariates},
-    )
+    data = bs.datasets.nhefs()
 
     def fit(**options):
-        return bs.Study.from_data(data, **roles, bins={"age": [45, 60]}, missing="drop", **options)
+        return bs.Study.from_data(data, **DEMO, **options)
 
     study, ipw, by = fit(), fit(estimator="ipw"), ["age", "education"]
     spaces = [bs.CovariateShift(by=by), bs.OutcomeShift(arm=1, by=by), bs.Confounding(by=by)]

@@ -1,7 +1,7 @@
 """The worst case: the least divergent point that reverses the decision."""
 
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from bayes_sens.study import Study
 __all__ = ["SOLVERS", "ConvergenceError", "WorstCase", "solve", "worst_case"]
 
 Solver = Literal["auto", "slsqp", "dual", "dual-ascent"]
-SOLVERS = ("auto", "slsqp", "dual", "dual-ascent")
+SOLVERS = get_args(Solver)
 MAX_POLISHED = 64  # coordinates; beyond this SLSQP's cubic cost shows
 
 
@@ -58,9 +58,8 @@ def solve(
 
 
 def _solve(problem: Problem, method: str, extra: list[Constraint], polish: bool) -> Solution | None:
-    if (
-        not extra and problem.excess <= problem.decision.tolerance
-    ):  # a bootstrap replicate that is reversed already
+    # A bootstrap replicate can be reversed already.
+    if not extra and problem.excess <= problem.decision.tolerance:
         return solution(problem, problem.assumed.copy(), 0.0, "geometry")
     if not problem.linear:
         return multistart.solve(problem, _optima_of_parts(problem), extra)

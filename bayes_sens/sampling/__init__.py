@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
 from bayes_sens import _checks
 from bayes_sens._problem import Problem
-from bayes_sens.optimize import slsqp, solve
+from bayes_sens.optimize import solve
 from bayes_sens.priors.choice import Chosen, choose
 from bayes_sens.priors.draws import FromDraws
 from bayes_sens.priors.implied import ranges_of
@@ -41,7 +41,7 @@ __all__ = [
 ]
 
 Method = Literal["auto", "rejection", "tilted", "mcmc", "smc"]
-METHODS = ("auto", "rejection", "tilted", "mcmc", "smc")
+METHODS = get_args(Method)
 MAX_DRAWS = 10_000_000
 
 RANGE_DRAWS = 20_000
@@ -80,8 +80,9 @@ def bsv(
     check_options(method, draws)
     seed, problem = _checks.seed(random_seed), bind(study, space, delta)
     chosen = choose(problem, prior)
+    worst = solve(problem)  # first, so that a space too large for it is refused before any sampling
     found = estimate(problem, chosen, method, draws, np.random.SeedSequence(seed))
-    return BSV._from(found, solve(problem), chosen, draws, seed)
+    return BSV._from(found, worst, chosen, draws, seed)
 
 
 def check_options(method: str, draws: int) -> None:
@@ -115,8 +116,6 @@ def estimate(
             'method="tilted" serves the Dirichlet, Beta and normal priors of bayes_sens.priors on one linear space, '
             f'not {prior.name} on {problem.name}. Use method="auto".'
         )
-    if not problem.linear:
-        slsqp.check_size(problem)  # or its worst case would be refused only after the sampling
     if not problem.reachable:
         return _without_reversals(problem, prior, draws, seed, 0.0)
     if not problem.free.any():  # a bootstrap replicate that is reversed already, and cannot move
