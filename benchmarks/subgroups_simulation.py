@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_sens.subgroups import discover
-from bayes_sens.subgroups._select import select
+from bayes_sens.subgroups.discovery.select import select
 
 FDR = 0.1
 GUARANTEED = ("calibrated", "screening", "bh", "bh-wilcoxon")

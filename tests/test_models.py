@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayes_sens as bs
-from bayes_sens import _compat
+from bayes_sens.core import compat
 
 MODELS = Path(__file__).parents[1] / "models"
 DRAWS = 200_000
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:PyTensor could not link to a BLA
 
 @pytest.fixture
 def run(monkeypatch):
-    _compat.load_pymc()
+    compat.load_pymc()
 
     def script(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])

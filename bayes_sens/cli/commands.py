@@ -12,11 +12,11 @@ from typing import Any
 import pandas as pd
 
 import bayes_sens as bs
-from bayes_sens._checks import listing
-from bayes_sens._columns import complete_rows, encode
-from bayes_sens._display import Summary
 from bayes_sens.cli.arguments import READER
 from bayes_sens.cli.words import in_flags, printable
+from bayes_sens.core.checks import listing
+from bayes_sens.core.columns import complete_rows, encode
+from bayes_sens.core.display import Summary
 from bayes_sens.files import check_writable, read_table, write_table, write_text
 
 LONG_RUN = 20_000  # sets of covariates times replicates

@@ -3,7 +3,7 @@
 The sources and their licences are in ``CREDITS.md`` beside this file.
 """
 
-from bayes_sens.datasets._simulated import simulation, simulation_table
-from bayes_sens.datasets._studies import card, cps, diabetes_counts, nhefs, nsw
+from bayes_sens.datasets.simulated import simulation, simulation_table
+from bayes_sens.datasets.studies import card, cps, diabetes_counts, nhefs, nsw
 
 __all__ = ["card", "cps", "diabetes_counts", "nhefs", "nsw", "simulation", "simulation_table"]

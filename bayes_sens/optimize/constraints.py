@@ -9,7 +9,7 @@ from scipy.linalg import orth
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint, approx_fprime, linprog
 from scipy.sparse import issparse
 
-from bayes_sens._problem import Problem
+from bayes_sens.core.problem import Problem
 
 SLACK = 1e-11
 

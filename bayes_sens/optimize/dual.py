@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from bayes_sens._problem import Problem
-from bayes_sens._roots import falling_root
+from bayes_sens.core.problem import Problem
+from bayes_sens.core.roots import falling_root
 from bayes_sens.optimize.solution import ConvergenceError, Solution, solution
 
 

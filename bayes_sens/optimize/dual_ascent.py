@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_sens._problem import Problem
+from bayes_sens.core.problem import Problem
 from bayes_sens.optimize.dual import first_guess
 from bayes_sens.optimize.solution import ConvergenceError, Solution, lagrangian_bound, solution
 

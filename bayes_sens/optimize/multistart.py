@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayes_sens._problem import Problem
+from bayes_sens.core.problem import Problem
 from bayes_sens.optimize import slsqp
 from bayes_sens.optimize.constraints import Constraint
 from bayes_sens.optimize.solution import ConvergenceError, Solution

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_sens import _wording
-from bayes_sens._checks import listing
-from bayes_sens._display import Displayed, Summary, format_number
-from bayes_sens._problem import Problem
-from bayes_sens._strata import THIN_ARM
+from bayes_sens.core import wording
+from bayes_sens.core.checks import listing
+from bayes_sens.core.display import Displayed, Summary, format_number
+from bayes_sens.core.problem import Problem
+from bayes_sens.core.strata import THIN_ARM
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,29 +65,29 @@ class WorstCase(Displayed):
     @property
     def optimum(self) -> pd.DataFrame:
         """The violation by stratum, in natural units, with the people per arm. NaN if unreachable."""
-        return _wording.point_table(self._problem, self.point)
+        return wording.point_table(self._problem, self.point)
 
     @cached_property
     def tipping_point(self) -> str:
-        return _wording.tipping_point(self._problem, self.point) if self.reachable else ""
+        return wording.tipping_point(self._problem, self.point) if self.reachable else ""
 
     @cached_property
     def thin_strata(self) -> tuple[str, ...]:
         """The strata with under ten people in an arm on which the reversal rests."""
-        return tuple(_wording.rests_on_thin(self._problem, self.point)) if self.reachable else ()
+        return tuple(wording.rests_on_thin(self._problem, self.point)) if self.reachable else ()
 
     @property
     def held(self) -> tuple[str, ...]:
         """The coordinates that stay as assumed, because they cannot move or do not affect tau."""
-        return tuple(_wording.held_coordinates(self._problem))
+        return tuple(wording.held_coordinates(self._problem))
 
     @property
     def contributions(self) -> pd.DataFrame:
         """Each part's divergence, and the change in tau that it would make alone."""
-        return _wording.contributions(self._problem, self.point[None])
+        return wording.contributions(self._problem, self.point[None])
 
     def _finding(self) -> str:
-        goal = _wording.reversal_phrase(self._problem.decision)
+        goal = wording.reversal_phrase(self._problem.decision)
         if not self.reachable:
             return f"No violation in this space takes {goal}."
         return f"The smallest violation that takes {goal}: {self.tipping_point}."
@@ -106,7 +106,7 @@ class WorstCase(Displayed):
                 f"Controls in strata with no treated add {format_number(unshared)} to the estimate. That part "
                 "stays fixed, unless pool= joins them to other strata."
             )
-        return cautions + [_wording.NOISE_WARNING] * self._problem.decision.covers_delta
+        return cautions + [wording.NOISE_WARNING] * self._problem.decision.covers_delta
 
     def _summary(self) -> Summary:
         title = f"Worst case {format_number(self.value)} for {self.space}"

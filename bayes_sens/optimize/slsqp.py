@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import minimize
 
-from bayes_sens._problem import Problem
+from bayes_sens.core.problem import Problem
 from bayes_sens.optimize.constraints import Constraint, space_constraints, without_redundancy
 from bayes_sens.optimize.solution import ConvergenceError, Solution, lagrangian_bound, solution
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_sens._problem import Problem
+from bayes_sens.core.problem import Problem
 
 MAX_GAP = 1e-8  # in divergence, relative to it where it is above 1
 

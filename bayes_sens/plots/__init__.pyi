@@ -1,9 +1,9 @@
-from ._boundary import boundary
-from ._canvas import data
-from ._curves import curve, eps_contour
-from ._draws import shares, tau
-from ._scans import by_dimension, ranking
-from ._subgroups import balance, forest, selections, tree
+from .canvas import data
+from .curves import curve, eps_contour
+from .draws import shares, tau
+from .plane import boundary
+from .scans import by_dimension, ranking
+from .subgroups import balance, forest, selections, tree
 
 __all__ = [
     "balance",

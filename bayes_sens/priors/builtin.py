@@ -7,8 +7,8 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 import pandas as pd
 
-from bayes_sens._checks import listing, positive
-from bayes_sens._problem import Block, Kind
+from bayes_sens.core.checks import listing, positive
+from bayes_sens.core.problem import Block, Kind
 from bayes_sens.priors.context import PriorContext
 from bayes_sens.priors.laws import BetaLaw, DirichletLaw, Law, LogNormalLaw, NormalLaw
 

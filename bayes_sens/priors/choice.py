@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from bayes_sens._problem import Problem
+from bayes_sens.core.problem import Problem
 from bayes_sens.priors.builtin import BuiltIn, default_prior
 from bayes_sens.priors.laws import Law
 

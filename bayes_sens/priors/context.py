@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_sens._problem import Block
+from bayes_sens.core.problem import Block
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_sens._checks import listing
-from bayes_sens._problem import Block
-from bayes_sens._wording import as_eps
+from bayes_sens.core.checks import listing
+from bayes_sens.core.problem import Block
+from bayes_sens.core.wording import as_eps
 from bayes_sens.priors.context import PriorContext
 
 SAMPLE_DIMS = ("chain", "draw", "sample")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayes_sens._checks import fraction
-from bayes_sens._display import format_number
-from bayes_sens._problem import Problem
-from bayes_sens._wording import leading_stratum, natural
+from bayes_sens.core.checks import fraction
+from bayes_sens.core.display import format_number
+from bayes_sens.core.problem import Problem
+from bayes_sens.core.wording import leading_stratum, natural
 from bayes_sens.priors.laws import Law
 
 

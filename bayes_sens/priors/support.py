@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sens._problem import Problem
+from bayes_sens.core.problem import Problem
 
 BATCH_VALUES = 4_000_000  # held at once while a batch is made
 SHARES_TOLERANCE = 1e-6

@@ -2,6 +2,6 @@
 
 from bayes_sens.ranking.curves import delta_curve, prior_curve
 from bayes_sens.ranking.information import value_of_information
-from bayes_sens.ranking.table import scan
+from bayes_sens.ranking.scans import scan
 
 __all__ = ["delta_curve", "prior_curve", "scan", "value_of_information"]

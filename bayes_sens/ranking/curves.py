@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_sens._checks import finite, positive
+from bayes_sens.core.checks import finite, positive
 from bayes_sens.priors import Beta, Dirichlet, LogNormal, Normal, TruncatedNormal
-from bayes_sens.ranking.table import scan
+from bayes_sens.ranking.scans import scan
 from bayes_sens.sampling import Method
 from bayes_sens.spaces import Space
 from bayes_sens.study import Study

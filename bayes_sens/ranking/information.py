@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from bayes_sens._display import format_probability
-from bayes_sens._wording import natural
+from bayes_sens.core.display import format_probability
+from bayes_sens.core.wording import natural
 from bayes_sens.priors.choice import choose
 from bayes_sens.sampling import BSV, MAX_VALUES, Method, bsv, draw_prior
 from bayes_sens.spaces import Space, bind

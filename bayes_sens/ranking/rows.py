@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sens._problem import Problem
+from bayes_sens.core.problem import Problem
 from bayes_sens.optimize import ConvergenceError, WorstCase, solve
 from bayes_sens.priors.choice import Chosen, choose
 from bayes_sens.sampling import SamplingError, estimate, tilted

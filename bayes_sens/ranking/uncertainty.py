@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bayes_sens._checks import fraction, whole
-from bayes_sens._problem import Decision, Problem
-from bayes_sens._strata import THIN_ARM
+from bayes_sens.core.checks import fraction, whole
+from bayes_sens.core.problem import Decision, Problem
+from bayes_sens.core.strata import THIN_ARM
 from bayes_sens.ranking.rows import Settings, Task
 from bayes_sens.ranking.workers import Local, Workers
 from bayes_sens.spaces import CovariateShift, Space, bind

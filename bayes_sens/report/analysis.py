@@ -9,12 +9,12 @@ from typing import Any
 import pandas as pd
 
 import bayes_sens as bs
-from bayes_sens import _checks
-from bayes_sens._display import Displayed, Summary
-from bayes_sens._strata import THIN_ARM
-from bayes_sens._wording import NOISE_WARNING
+from bayes_sens.core import checks
+from bayes_sens.core.display import Displayed, Summary
+from bayes_sens.core.strata import THIN_ARM
+from bayes_sens.core.wording import NOISE_WARNING
 from bayes_sens.files import check_writable, write_text
-from bayes_sens.plots._rows import ranked
+from bayes_sens.plots.rows import ranked
 from bayes_sens.ranking.uncertainty import verdicts
 from bayes_sens.report.methods import methods_paragraph
 from bayes_sens.report.section import Section
@@ -134,7 +134,7 @@ def analyze(
         As for `scan`.
     """
     decision_of(study, delta)
-    scanned = study.stratifiers if scan is None else study._checked(_checks.names("scan", scan))
+    scanned = study.stratifiers if scan is None else study._checked(checks.names("scan", scan))
     subsets = [space.by for space in bs.CovariateShift.subsets(scanned, sizes=sizes)]
     if scanned and not subsets:
         raise ValueError(
@@ -142,7 +142,7 @@ def analyze(
         )
     if bootstrap is None:
         bootstrap = 0 if study._source.means_only else REPLICATES
-    shared: dict[str, Any] = {"delta": delta, "draws": draws, "random_seed": _checks.seed(random_seed)}
+    shared: dict[str, Any] = {"delta": delta, "draws": draws, "random_seed": checks.seed(random_seed)}
     running: dict[str, Any] = {"bootstrap": bootstrap, "level": level, "executor": executor}
     spaces, notes = _spaces(study, subsets, pool)
     plans: dict[str, tuple[list[Stratified], Any]] = {"default": (spaces, None)}

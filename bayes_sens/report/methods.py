@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_sens._display import format_number
+from bayes_sens.core.display import format_number
 from bayes_sens.optimize import WorstCase
 from bayes_sens.sampling import BSV
 from bayes_sens.study import Study

@@ -13,8 +13,8 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from bayes_sens import plots
-from bayes_sens._display import Summary, format_number
-from bayes_sens.plots._canvas import detached
+from bayes_sens.core.display import Summary, format_number
+from bayes_sens.plots.canvas import detached
 from bayes_sens.report.section import Part, Section
 
 if TYPE_CHECKING:

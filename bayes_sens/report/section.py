@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_sens._display import Summary, format_number, format_probability
-from bayes_sens._strata import THIN_ARM
-from bayes_sens._wording import reversal_phrase
-from bayes_sens.plots._rows import doubt, ranked, row_names
+from bayes_sens.core.display import Summary, format_number, format_probability
+from bayes_sens.core.strata import THIN_ARM
+from bayes_sens.core.wording import reversal_phrase
+from bayes_sens.plots.rows import doubt, ranked, row_names
 from bayes_sens.ranking.uncertainty import NOISE_LEVEL
 from bayes_sens.sampling import BSV
 

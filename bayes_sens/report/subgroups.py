@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from bayes_sens import plots
-from bayes_sens._display import Summary
+from bayes_sens.core.display import Summary
 from bayes_sens.report.section import Part
 from bayes_sens.subgroups import Discovery, Matching
 

@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import logsumexp
 
-from bayes_sens import _compat
+from bayes_sens.core import compat
 from bayes_sens.priors.custom.density import Density
 from bayes_sens.priors.custom.program import Program
 from bayes_sens.priors.support import beyond
@@ -36,7 +36,7 @@ def constrain(program: Program, rng: np.random.Generator) -> Constrained:
     A short SMC run supplies what no formula can for an arbitrary prior: a start among the typical reversals,
     in terms of the prior's own variables, and the scale of the Potential.
     """
-    _compat.find_blas()
+    compat.find_blas()
     problem, chosen, model = program.problem, program.chosen, program.model
     density, draws = Density(program, rng), smc.LEAST_PARTICLES
     tilts = tilted.applies(problem, chosen)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sens._problem import Problem
+from bayes_sens.core.problem import Problem
 from bayes_sens.priors.support import Batch, rows_at_once
 
 # Limits on draws times coordinates.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_sens._problem import Problem
+from bayes_sens.core.problem import Problem
 from bayes_sens.priors.choice import Chosen
 from bayes_sens.priors.custom.density import NoDensityError
 from bayes_sens.priors.custom.program import Program

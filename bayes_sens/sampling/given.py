@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from bayes_sens import _compat
-from bayes_sens._problem import Problem
+from bayes_sens.core import compat
+from bayes_sens.core.problem import Problem
 from bayes_sens.priors.draws import FromDraws
 from bayes_sens.priors.support import Batch, checked, require_overlap, within
 from bayes_sens.sampling.contract import Estimate, Groups, SamplingError, as_draws, sensitivity
@@ -69,5 +69,5 @@ def error_of_sum(prior: FromDraws, terms: np.ndarray) -> float:
     if not terms.std():
         return 0.0
     chains = terms.reshape(prior._chains, -1)
-    ess = _compat.arviz().ess(chains / terms.std(), method="mean") if chains.shape[1] >= 4 else len(terms)
+    ess = compat.arviz().ess(chains / terms.std(), method="mean") if chains.shape[1] >= 4 else len(terms)
     return float(terms.std() * len(terms) / math.sqrt(min(ess, len(terms))))

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sens import _compat
-from bayes_sens._problem import Problem
-from bayes_sens._wording import as_eps
+from bayes_sens.core import compat
+from bayes_sens.core.problem import Problem
+from bayes_sens.core.wording import as_eps
 from bayes_sens.sampling.contract import Draws, Groups
 
 
 def to_idata(problem: Problem, groups: Groups, settings: Mapping[str, Any]) -> Any:
     named = {"posterior": groups.posterior, "prior": groups.prior}
     datasets = {name: _dataset(problem, draws, groups, settings) for name, draws in named.items() if draws}
-    return _compat.inference_data({**datasets, **groups.other}, settings)
+    return compat.inference_data({**datasets, **groups.other}, settings)
 
 
 def _dataset(problem: Problem, draws: Draws, groups: Groups, settings: Mapping[str, Any]) -> Any:

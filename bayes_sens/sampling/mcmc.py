@@ -9,8 +9,8 @@ import numpy as np
 import pymc as pm
 from pymc.step_methods.hmc.quadpotential import QuadPotentialFull
 
-from bayes_sens import _compat
-from bayes_sens._problem import Problem
+from bayes_sens.core import compat
+from bayes_sens.core.problem import Problem
 from bayes_sens.priors.custom.program import Program
 from bayes_sens.priors.support import Batch
 from bayes_sens.sampling import smc
@@ -40,7 +40,7 @@ def sample(program: Program, draws: int, rng: np.random.Generator) -> Estimate:
         if found.notes == constrained.pilot.notes:
             return found
         length *= 1 if found.diagnostics["divergences"] else 2
-    if _divergences(_compat.group(run, "sample_stats")):
+    if _divergences(compat.group(run, "sample_stats")):
         target_accept = CAREFUL_TARGET_ACCEPT
     return conclude(_run(constrained, length, target_accept, rng), constrained, draws)
 
@@ -71,7 +71,7 @@ def _run(constrained: Constrained, length: int, target_accept: float, rng: np.ra
 def conclude(run: Any, constrained: Constrained, draws: int | None = None) -> Estimate:
     """Keep `draws` of a run's reversals, or as many as chains of equal length can hold."""
     program, pilot = constrained.density.program, constrained.pilot
-    whole, stats = _compat.group(run, "posterior"), _compat.group(run, "sample_stats")
+    whole, stats = compat.group(run, "posterior"), compat.group(run, "sample_stats")
     reverses = whole["reverses"].to_numpy().astype(bool)
     chains, length = len(reverses), int(reverses.sum(axis=1).min())
     if chains * length < (draws or 10 * chains):
@@ -131,7 +131,7 @@ def belongs(whole: Any, problem: Problem) -> bool:
 
 def _diagnose(kept: Batch, values: np.ndarray, stats: Any) -> tuple[float, dict[str, float]]:
     """Return the error of the mean of `values`, and the worst R-hat and ESS of it and the coordinates."""
-    az = _compat.arviz()
+    az = compat.arviz()
     series = [s for s in (values, *kept.points.T.reshape(-1, *values.shape)) if np.ptp(s) > 0]
     with np.errstate(all="ignore"):
         mcse = (

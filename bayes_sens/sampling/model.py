@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sens import _checks, _compat
+from bayes_sens.core import checks, compat
 from bayes_sens.optimize import solve
 from bayes_sens.priors.choice import choose
 from bayes_sens.priors.custom.program import Program
@@ -33,7 +33,7 @@ def build_model(
     random_seed
         For the pilot run that finds the start, the scale and P(reversal).
     """
-    rng = np.random.default_rng(_checks.seed(random_seed))
+    rng = np.random.default_rng(checks.seed(random_seed))
     problem = bind(study, space, delta)
     require_density(chosen := choose(problem, prior))
     if not problem.reachable or problem.on_edge:
@@ -55,14 +55,14 @@ def summarize(idata: Any, model: Any) -> BSV:
     if (constrained := getattr(model, "_bayes_sens", None)) is None:
         raise TypeError("summarize(idata, model) needs the very model that build_model returned, not a copy.")
     problem, chosen = constrained.prior.problem, constrained.prior.chosen
-    whole, needed = _compat.group(idata, "posterior"), [*(b.name for b in problem.blocks), "tau", "reverses"]
+    whole, needed = compat.group(idata, "posterior"), [*(b.name for b in problem.blocks), "tau", "reverses"]
     if missing := [name for name in needed if name not in whole]:
         raise ValueError(
-            f"The run's posterior lacks {_checks.listing(missing)}. Pass what pm.sample(model=model) returned."
+            f"The run's posterior lacks {checks.listing(missing)}. Pass what pm.sample(model=model) returned."
         )
     if any(whole[b.name].shape[2:] != b.shape for b in problem.blocks) or not mcmc.belongs(whole, problem):
         raise ValueError(f"This run is not of this model of {problem.name}. Pass the model that was sampled.")
-    if "beta" in _compat.group(idata, "sample_stats"):
+    if "beta" in compat.group(idata, "sample_stats"):
         raise ValueError(
             "pm.sample_smc starts every particle at this model's initial value, so its run does not follow the "
             'prior. Use pm.sample, or bsv(..., method="smc").'

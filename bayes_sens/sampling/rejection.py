@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayes_sens._problem import Problem
+from bayes_sens.core.problem import Problem
 from bayes_sens.priors.custom.forward import Forward
 from bayes_sens.priors.custom.program import Program, scope
 from bayes_sens.priors.draws import FromDraws

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_sens import _wording
-from bayes_sens._display import Displayed, Summary, format_number, format_probability
+from bayes_sens.core import wording
+from bayes_sens.core.display import Displayed, Summary, format_number, format_probability
 from bayes_sens.optimize import WorstCase
 from bayes_sens.priors.choice import Chosen
 from bayes_sens.priors.implied import Ranges, ranges_of
@@ -120,7 +120,7 @@ class BSV(Displayed):
         """Each part's mean divergence over reversals, and the mean change in tau that it makes alone."""
         posterior = self._drawn.posterior
         points = self.worst.point[None] * np.nan if posterior is None else np.concatenate(posterior.points)
-        return _wording.contributions(self.worst._problem, points)
+        return wording.contributions(self.worst._problem, points)
 
     def prior_ranges(self, level: float = 0.9) -> pd.DataFrame:
         """Return the prior's median and central range for each coordinate, in natural units."""

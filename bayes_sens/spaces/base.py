@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from bayes_sens._checks import choice, finite, names, whole
-from bayes_sens._problem import Block, Decision, Problem
-from bayes_sens._strata import Strata, Sums
+from bayes_sens.core.checks import choice, finite, names, whole
+from bayes_sens.core.problem import Block, Decision, Problem
+from bayes_sens.core.strata import Strata, Sums
 from bayes_sens.study import Study
 
 MAX_STRATA = 100_000

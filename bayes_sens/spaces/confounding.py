@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sens._checks import listing
-from bayes_sens._problem import Block, Decision, Kind, Problem
-from bayes_sens._strata import Sums
+from bayes_sens.core.checks import listing
+from bayes_sens.core.problem import Block, Decision, Kind, Problem
+from bayes_sens.core.strata import Sums
 from bayes_sens.spaces.base import Aggregate, Stratified, residual_sd, stratum_weights
 from bayes_sens.study import Study
 

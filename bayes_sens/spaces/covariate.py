@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sens._problem import Block, Decision, Problem
-from bayes_sens._strata import Sums
+from bayes_sens.core.problem import Block, Decision, Problem
+from bayes_sens.core.strata import Sums
 from bayes_sens.spaces.base import Stratified
 from bayes_sens.study import Study
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sens._checks import positive
-from bayes_sens._problem import Block, Decision, Problem
-from bayes_sens._strata import Strata, Sums
+from bayes_sens.core.checks import positive
+from bayes_sens.core.problem import Block, Decision, Problem
+from bayes_sens.core.strata import Strata, Sums
 from bayes_sens.spaces.base import Space, Stratified
 from bayes_sens.study import Study
 

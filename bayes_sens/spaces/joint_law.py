@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bayes_sens._strata import Strata
+from bayes_sens.core.strata import Strata
 from bayes_sens.spaces.base import require_ipw
 from bayes_sens.spaces.covariate import CovariateShift
 from bayes_sens.study import Study

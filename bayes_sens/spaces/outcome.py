@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bayes_sens._checks import choice, whole
-from bayes_sens._columns import label
-from bayes_sens._divergences import TINY
-from bayes_sens._problem import Block, Decision, Problem
-from bayes_sens._strata import Sums
+from bayes_sens.core.checks import choice, whole
+from bayes_sens.core.columns import label
+from bayes_sens.core.divergences import TINY
+from bayes_sens.core.problem import Block, Decision, Problem
+from bayes_sens.core.strata import Sums
 from bayes_sens.spaces.base import Aggregate, Stratified, residual_sd, stratum_weights
 from bayes_sens.study import Study
 

@@ -1,5 +1,5 @@
 """The causal estimate whose assumptions are examined."""
 
-from bayes_sens.study.fitted import Study
+from bayes_sens.study.study import Study
 
 __all__ = ["Study"]

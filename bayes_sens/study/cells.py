@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bayes_sens._columns import Covariate
-from bayes_sens._strata import Strata, Sums
+from bayes_sens.core.columns import Covariate
+from bayes_sens.core.strata import Strata, Sums
 
 FEW_CELLS = 4096
 BATCH_LEVELS = 16

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sens._checks import listing
-from bayes_sens._regression import Regression, design_matrix, fit_regression
-from bayes_sens._strata import group_rows
+from bayes_sens.core.checks import listing
+from bayes_sens.core.regression import Regression, design_matrix, fit_regression
+from bayes_sens.core.strata import group_rows
 from bayes_sens.study.estimators import Predictions
 from bayes_sens.study.learners import cross_fit
 from bayes_sens.study.sample import Sample

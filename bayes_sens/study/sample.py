@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_sens._checks import listing
-from bayes_sens._columns import Bins, Covariate, encode, numbers, treatment_indicator
-from bayes_sens._strata import group_rows
+from bayes_sens.core.checks import listing
+from bayes_sens.core.columns import Bins, Covariate, encode, numbers, treatment_indicator
+from bayes_sens.core.strata import group_rows
 
 
 @dataclass(frozen=True, eq=False)

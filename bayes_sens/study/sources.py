@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_sens._checks import choice, listing, whole
-from bayes_sens._columns import Bins, complete_rows, numbers
+from bayes_sens.core.checks import choice, listing, whole
+from bayes_sens.core.columns import Bins, complete_rows, numbers
 from bayes_sens.study.estimators import Predictions
 from bayes_sens.study.learners import assign_folds, check_learner
 from bayes_sens.study.models import Models

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_sens._regression import design_matrix
+from bayes_sens.core.regression import design_matrix
 from bayes_sens.study.estimators import Predictions, population, terms
 from bayes_sens.study.models import Fit, task
 from bayes_sens.study.sample import Sample

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_sens._checks import listing
-from bayes_sens._display import Summary, format_number
+from bayes_sens.core.checks import listing
+from bayes_sens.core.display import Summary, format_number
 from bayes_sens.study.models import one_arm_levels
 
 if TYPE_CHECKING:
-    from bayes_sens.study.fitted import Study
+    from bayes_sens.study.study import Study
 
 FEW_IN_ARM = 5
 SPARSE_SHARE = 0.05

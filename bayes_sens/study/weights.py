@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayes_sens._columns import looks_like_counts, numbers, row_weights
+from bayes_sens.core.columns import looks_like_counts, numbers, row_weights
 
 
 def positive_rows(data: pd.DataFrame, weights: str | None) -> tuple[pd.DataFrame, np.ndarray | None]:

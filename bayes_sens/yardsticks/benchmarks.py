@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayes_sens._checks import listing, names
-from bayes_sens._wording import natural
+from bayes_sens.core.checks import listing, names
+from bayes_sens.core.wording import natural
 from bayes_sens.spaces import Confounding, bind, undecided
 from bayes_sens.study import Study
 from bayes_sens.study.models import Models

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayes_sens._wording import as_eps
+from bayes_sens.core.wording import as_eps
 from bayes_sens.spaces import Confounding, bind
 from bayes_sens.study import Study
 

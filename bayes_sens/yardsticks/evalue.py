@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from bayes_sens._checks import fraction
-from bayes_sens._display import Displayed, Summary, format_number
+from bayes_sens.core.checks import fraction
+from bayes_sens.core.display import Displayed, Summary, format_number
 from bayes_sens.spaces import decision_of
 from bayes_sens.study import Study
 from bayes_sens.study.standard_error import standard_error

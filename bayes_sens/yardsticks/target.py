@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bayes_sens._checks import listing
-from bayes_sens._columns import complete_rows, row_weights
-from bayes_sens._display import Displayed, Summary, format_number
-from bayes_sens._strata import THIN_ARM, Strata
+from bayes_sens.core.checks import listing
+from bayes_sens.core.columns import complete_rows, row_weights
+from bayes_sens.core.display import Displayed, Summary, format_number
+from bayes_sens.core.strata import THIN_ARM, Strata
 from bayes_sens.spaces import CovariateShift, bind, undecided
 from bayes_sens.study import Study
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import bayes_sens as bs
-from bayes_sens._compat import arviz
+from bayes_sens.core.compat import arviz
 from tests.cases import CASES, simulation_study, table_study
 
 METHODS = ["rejection", "tilted", "smc", "mcmc"]

@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 from bayes_sens.subgroups import discover, rosenbaum_test
-from bayes_sens.subgroups._exact import ERROR, upper_tail
-from bayes_sens.subgroups._screen import calibrate, screen
-from bayes_sens.subgroups._select import _attained
+from bayes_sens.subgroups.bounds.exact import ERROR, upper_tail
+from bayes_sens.subgroups.discovery.screen import calibrate, screen
+from bayes_sens.subgroups.discovery.select import _attained
 from benchmarks.subgroups_simulation import FDR, GUARANTEED, Design, measure, simulate
 
 COLUMNS = {"treatment": "z", "outcome": "y", "matched_set": "set"}

@@ -13,7 +13,7 @@ from pytensor.graph.basic import clone
 from pytensor.graph.traversal import ancestors, general_toposort
 from pytensor.tensor.random.op import RandomVariable
 
-from bayes_sens._problem import Block, Problem
+from bayes_sens.core.problem import Block, Problem
 from bayes_sens.priors.choice import Chosen, prior_name
 from bayes_sens.priors.context import PriorContext
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_sens._checks import listing
-from bayes_sens._columns import (
+from bayes_sens.core.checks import listing
+from bayes_sens.core.columns import (
     FOREIGN,
     MISSING,
     Covariate,
@@ -21,7 +21,7 @@ from bayes_sens._columns import (
     require_columns,
     row_weights,
 )
-from bayes_sens._strata import group_rows
+from bayes_sens.core.strata import group_rows
 
 Recoding = Mapping[Any, Any] | Callable[[Any], Any]
 

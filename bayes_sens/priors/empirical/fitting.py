@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from bayes_sens._checks import listing
-from bayes_sens._display import Displayed, Summary, format_number
-from bayes_sens._problem import Block
+from bayes_sens.core.checks import listing
+from bayes_sens.core.display import Displayed, Summary, format_number
+from bayes_sens.core.problem import Block
 from bayes_sens.priors.empirical.evidence import Evidence
 from bayes_sens.priors.empirical.likelihood import LEAST_CONCENTRATION, average, maximise
 from bayes_sens.priors.empirical.tally import Tally

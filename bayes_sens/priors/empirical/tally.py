@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayes_sens._checks import listing
-from bayes_sens._columns import MISSING, Covariate
-from bayes_sens._problem import Block
+from bayes_sens.core.checks import listing
+from bayes_sens.core.columns import MISSING, Covariate
+from bayes_sens.core.problem import Block
 from bayes_sens.priors.empirical.evidence import Evidence
 
 MAX_CELLS = 10_000_000

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sens._problem import Problem
+from bayes_sens.core.problem import Problem
 from bayes_sens.sampling.tilted.inversion import log_probability, saddle
 from bayes_sens.sampling.tilted.tally import Tally
 from bayes_sens.sampling.tilted.truncated_beta import TruncatedBeta

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from bayes_sens._problem import Problem
-from bayes_sens._roots import falling_root
+from bayes_sens.core.problem import Problem
+from bayes_sens.core.roots import falling_root
 from bayes_sens.priors.laws import NormalLaw
 from bayes_sens.sampling.contract import SamplingError
 from bayes_sens.sampling.tilted.families import (

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_sens._roots import falling_root
+from bayes_sens.core.roots import falling_root
 from bayes_sens.sampling.contract import SamplingError
 
 TINY_ALPHA = 1e-5

@@ -1,0 +1,1 @@
+"""What every part shares: columns, strata, regressions, the Problem and its geometry, and display."""

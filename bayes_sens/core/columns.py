@@ -1,0 +1,287 @@
+"""Check the columns of a user's DataFrame and turn them into arrays."""
+
+import difflib
+import math
+import warnings
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_sens.core.checks import choice, listing
+
+MAX_INTEGER_LEVELS = 10
+MISSING, FOREIGN = -1, -2  # the codes of a blank, and of a level that a covariate lacks
+
+Bins = int | Sequence[float]
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """Return a pandas DataFrame for one of pandas, Polars or Arrow."""
+    frame = data.to_pandas() if hasattr(data, "to_pandas") else data
+    if not isinstance(frame, pd.DataFrame):
+        raise TypeError(f"The data must be a pandas or Polars DataFrame, not {type(data).__name__}.")
+    return frame
+
+
+def require_columns(data: pd.DataFrame, names: Iterable[Hashable]) -> None:
+    """Raise unless each name is exactly one column of `data`."""
+    for name in names:
+        if name not in data.columns:
+            known = {label_key(column): column for column in data.columns}
+            near = [known[key] for key in difflib.get_close_matches(label_key(name), known)]
+            hint = f"Did you mean {listing(near)}?" if near else f"The data has: {listing(data.columns, 30)}."
+            raise ValueError(f"No column named {name!r}. {hint}")
+        if data[name].ndim > 1:
+            raise ValueError(f"Several columns are named {name!r}. Rename or drop all but one.")
+
+
+def complete_rows(
+    data: pd.DataFrame, names: Sequence[Hashable], missing: str | None = None
+) -> tuple[pd.DataFrame, dict[Any, int]]:
+    """Return the rows with a value in every named column, and each column's count of missing values.
+
+    `missing` is the user's choice, "raise" or "drop", or None where the caller offers none.
+    """
+    require_columns(data := as_frame(data), names)
+    if missing is not None:
+        choice("missing", missing, ("raise", "drop"))
+    counts = {name: count for name in names if (count := int(data[name].isna().sum()))}
+    if counts and missing != "drop":
+        found = ", ".join(f"{count:,} in {name!r}" for name, count in counts.items())
+        option = ', or pass missing="drop" to leave those rows out' if missing else " or remove those rows"
+        raise ValueError(f"Missing values: {found}. Fill them{option}.")
+    rows = data[list(dict.fromkeys(names))].dropna() if counts else data
+    if not len(rows):
+        raise ValueError(
+            f"No row has a value in all of {listing(names)}. Check the data or use fewer columns."
+        )
+    return rows, counts
+
+
+def numbers(column: pd.Series) -> np.ndarray:
+    """Return a column as finite floats."""
+    if column.dtype.kind in "mMc":
+        raise ValueError(f"Column {column.name!r} holds {column.dtype} values. Convert it to plain numbers.")
+    try:
+        values = column.to_numpy(dtype=float)
+    except (TypeError, ValueError):
+        odd = column[pd.to_numeric(column.astype(object), errors="coerce").isna()].unique()
+        raise ValueError(
+            f"Column {column.name!r} must hold numbers but has {listing(odd)}. Recode those, e.g. as 0 and 1."
+        ) from None
+    if bad := len(values) - np.count_nonzero(np.isfinite(values)):
+        raise ValueError(f"Column {column.name!r} has {bad:,} infinite value(s). Replace or remove them.")
+    return values
+
+
+def row_weights(column: pd.Series) -> np.ndarray:
+    """Return a column of weights: none negative, some positive."""
+    weights = numbers(column)
+    if negative := np.count_nonzero(weights < 0):
+        raise ValueError(
+            f"Column {column.name!r} has {negative:,} negative weight(s). Weights must be 0 or more."
+        )
+    if not weights.any():
+        raise ValueError(f"Every weight in {column.name!r} is 0. Some must be positive.")
+    return weights
+
+
+def looks_like_counts(data: pd.DataFrame, name: str, weight: np.ndarray) -> bool:
+    """Tell whole numbers that count people from rounded survey weights.
+
+    Counts show themselves by their many ones, or by sitting in a cross-tabulation: no cell twice, and a fair
+    part of the possible cells present. Columns with many or fractional values are measurements or identifiers.
+    """
+    if np.mean(weight[weight > 0] == 1) >= 0.02:
+        return True
+    cells = {}
+    for position, (_, column) in enumerate(data.drop(columns=name).items()):
+        codes, found = pd.factorize(column.astype(str) if column.dtype == object else column)
+        if len(found) <= 200 and not (found.dtype.kind == "f" and (found % 1 != 0).any()):
+            cells[position] = codes.astype(np.uint8)
+    table = pd.DataFrame(cells)
+    return (
+        bool(cells)
+        and len(data) >= math.prod(table.nunique().tolist()) / 100
+        and not table.duplicated().any()
+    )
+
+
+def label(value: Any) -> str:
+    """Show a level or a cut point; 1 and 1.0 read alike."""
+    if isinstance(value, float | np.floating):
+        return f"{value + 0.0:.15g}"
+    return str(value)
+
+
+def label_key(value: Any) -> str:
+    """Reduce a label to what identifies it: not its case, its spacing, or True for 1."""
+    key = " ".join(label(value).split()).casefold()
+    return {"false": "0", "true": "1"}.get(key, key)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariate:
+    """A category has `codes`, a continuous covariate has `values`, and a binned one has both."""
+
+    name: str
+    codes: np.ndarray | None = None
+    levels: tuple[str, ...] = ()
+    values: np.ndarray | None = None
+    cuts: tuple[float, ...] = ()
+
+    def take(self, rows: np.ndarray) -> "Covariate":
+        return replace(
+            self,
+            codes=None if self.codes is None else self.codes[rows],
+            values=None if self.values is None else self.values[rows],
+        )
+
+    def code_of(self, value: Any) -> int:
+        """Find a level by its label, exactly if possible."""
+        if label(value) in self.levels:
+            return self.levels.index(label(value))
+        keys = [label_key(level) for level in self.levels]
+        if label_key(value) not in keys:
+            raise ValueError(
+                f"{self.name!r} has no level {value!r}. Its levels are: {listing(self.levels, 20)}."
+            )
+        return keys.index(label_key(value))
+
+    def codes_in(self, column: pd.Series) -> np.ndarray:
+        """Read a column of other data in these levels, cutting numbers at the same points."""
+        position, found = pd.factorize(column)
+        if self.cuts and column.dtype.kind in "iuf":
+            codes = _bin_of(pd.Series(found, name=column.name), np.array(self.cuts))
+        else:
+            codes = np.array([self._loose_code(value) for value in found], int)
+        return np.append(codes, MISSING).astype(np.int32)[position]
+
+    def _loose_code(self, value: Any) -> int:
+        if not label_key(value):
+            return MISSING
+        if self.cuts and np.isfinite(number := pd.to_numeric(label(value), errors="coerce")):
+            return int(np.searchsorted(self.cuts, number))
+        try:
+            return self.code_of(value)
+        except ValueError:
+            return FOREIGN
+
+
+def encode(
+    column: pd.Series,
+    bins: Bins | None = None,
+    categorical: bool = False,
+    weights: np.ndarray | None = None,
+) -> Covariate:
+    """Read a complete column as a category, or as a continuous covariate with optional bins."""
+    name = str(column.name)
+    if column.dtype == object:
+        column = column.infer_objects()
+    if bins is not None:
+        return _binned(column, bins, weights)
+    if column.dtype.kind in "mM" and not categorical:
+        raise ValueError(
+            f"Column {name!r} holds dates or times. Convert it to numbers, or list it in categorical=."
+        )
+    if column.dtype.kind in "iuf" and not categorical and _is_continuous(column.iloc[:1000]):
+        return Covariate(name, values=numbers(column).copy())
+    codes, found = pd.factorize(column)
+    if column.dtype.kind in "iuf":
+        numbers(pd.Series(found, name=name))
+        if not categorical and _is_continuous(pd.Series(found)):
+            return Covariate(name, values=numbers(column).copy())
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "biufmM":
+        order = found.argsort()
+        levels, position = [label(value) for value in found[order]], order.argsort()
+    else:
+        if not categorical:
+            _refuse_numbers_as_text(name, found)
+        levels, position = _merged_labels(name, [label(value) for value in found])
+    return Covariate(name, position.astype(np.min_scalar_type(len(levels)))[codes], tuple(levels))
+
+
+def treatment_indicator(column: pd.Series, treated: Any = None) -> np.ndarray:
+    """Return whether each row is treated."""
+    arms = encode(column, categorical=True)
+    shown = listing(arms.levels)
+    if len(arms.levels) == 1:
+        raise ValueError(f"Every row has {arms.name!r} = {shown}, so one arm is empty. Both arms are needed.")
+    if len(arms.levels) > 2:
+        raise ValueError(
+            f"The treatment {arms.name!r} must have two levels but has {len(arms.levels):,}: {shown}. "
+            "Keep the rows of two levels, or recode it."
+        )
+    if treated is None and {label_key(level) for level in arms.levels} != {"0", "1"}:
+        raise ValueError(
+            f"The treatment {arms.name!r} has levels {shown}. Say which is treated with treated=."
+        )
+    return np.asarray(arms.codes == arms.code_of(1 if treated is None else treated))
+
+
+def _is_continuous(column: pd.Series) -> bool:
+    found = numbers(column.drop_duplicates())
+    return len(found) > MAX_INTEGER_LEVELS or bool((found % 1).any())
+
+
+def _bin_of(column: pd.Series, cuts: np.ndarray) -> np.ndarray:
+    """Cut at the column's own precision: as a float32, 0.2 is a little more than the cut point 0.2."""
+    single = column.dtype.kind == "f" and column.dtype.itemsize == 4
+    return np.searchsorted(cuts.astype(np.float32) if single else cuts, numbers(column))
+
+
+def _binned(column: pd.Series, bins: Bins, weights: np.ndarray | None) -> Covariate:
+    name, values = str(column.name), numbers(column).copy()
+    if isinstance(bins, int | np.integer) and 2 <= bins <= len(values):
+        shares = np.arange(1, bins) / bins - 1e-12  # so that rounding in the weights moves no cut
+        cuts = np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
+        cuts = cuts[cuts < values.max()]
+    else:
+        cuts = np.asarray(bins)
+        if cuts.ndim != 1 or cuts.dtype.kind not in "iuf" or not (np.diff(cuts) > 0).all():
+            raise ValueError(
+                f"The bins of {name!r} must be increasing cut points such as [45, 60], or a number of "
+                f"quantiles from 2 to the number of rows; got {bins!r}."
+            )
+        cuts = cuts[np.isfinite(cuts)].astype(float)
+    codes = _bin_of(column, cuts).astype(np.min_scalar_type(len(cuts)))
+    if codes.min() == codes.max():
+        raise ValueError(
+            f"The bins of {name!r} put every row in one bin. "
+            f"Give cut points between {values.min():g} and {values.max():g}."
+        )
+    return Covariate(name, codes, bin_labels(cuts), values, tuple(cuts.tolist()))
+
+
+def bin_labels(cuts: Iterable[float]) -> tuple[str, ...]:
+    edges = pairwise([-np.inf, *cuts, np.inf])
+    return tuple(f"({label(low)}, {label(high)}{']' if high < np.inf else ')'}" for low, high in edges)
+
+
+def _refuse_numbers_as_text(name: str, found: pd.Index) -> None:
+    parsed = pd.to_numeric(found.astype(object), errors="coerce")
+    if parsed.notna().sum() > max(MAX_INTEGER_LEVELS, len(found) / 2):
+        odd = f" but also {listing(found[parsed.isna()])}" if parsed.hasnans else " stored as text"
+        raise ValueError(
+            f"Column {name!r} holds numbers{odd}. Convert it with pd.to_numeric, or list it in categorical=."
+        )
+
+
+def _merged_labels(name: str, labels: list[str]) -> tuple[list[str], np.ndarray]:
+    """Sort text labels, joining those that differ only by case or outer spaces."""
+    spellings: dict[str, list[str]] = {}
+    for text in sorted(labels, key=lambda text: (label_key(text), text.strip())):
+        spellings.setdefault(label_key(text), []).append(text)
+    if merged := [" = ".join(map(repr, same)) for same in spellings.values() if len(same) > 1]:
+        warnings.warn(
+            f"In {name!r}, labels that differ only by case or outer spaces are one level: "
+            f"{'; '.join(merged[:10])}. Make the column a Categorical to keep them apart.",
+            stacklevel=2,
+        )
+    position = {key: index for index, key in enumerate(spellings)}
+    levels = [same[0].strip() for same in spellings.values()]
+    return levels, np.array([position[label_key(text)] for text in labels])

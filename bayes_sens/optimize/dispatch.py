@@ -1,0 +1,83 @@
+"""`worst_case`, and the choice of a solver."""
+
+from contextlib import suppress
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from bayes_sens.core.checks import choice
+from bayes_sens.core.problem import Problem
+from bayes_sens.optimize import dual, dual_ascent, multistart, slsqp
+from bayes_sens.optimize.constraints import Constraint, deepest_reversal, space_constraints, user_constraints
+from bayes_sens.optimize.result import WorstCase
+from bayes_sens.optimize.solution import ConvergenceError, Solution, solution
+from bayes_sens.spaces import Space, bind
+from bayes_sens.study import Study
+
+Solver = Literal["auto", "slsqp", "dual", "dual-ascent"]
+SOLVERS = get_args(Solver)
+MAX_POLISHED = 64  # coordinates; beyond this SLSQP's cubic cost shows
+
+
+def worst_case(
+    study: Study, space: Space, *, delta: float = 0.0, method: Solver = "auto", constraints: Any = ()
+) -> WorstCase:
+    """Find the smallest violation in `space` that takes the estimate to `delta` or past it.
+
+    Its value is the supremum of exp(-D) over reversals (Dhawan et al. 2026, eq. 6).
+
+    Parameters
+    ----------
+    method
+        "dual" is exact and fast for one linear space. "slsqp" solves any space, from a cold start.
+        "dual-ascent" is the paper's algorithm. "auto" runs SLSQP from the dual's point, or the dual alone
+        on a large space.
+    constraints
+        SciPy's LinearConstraint, NonlinearConstraint or Bounds on the flat coordinates: one per stratum,
+        in the order of `study.strata(by)`; for confounding, every r0 = eps0 and then every r1 = 1 / eps1.
+    """
+    choice("method", method, SOLVERS)
+    return solve(bind(study, space, delta), method, constraints, polish=True)
+
+
+def solve(
+    problem: Problem, method: str = "auto", constraints: Any = (), *, polish: bool = False
+) -> WorstCase:
+    if not problem.linear or constraints:
+        slsqp.check_size(problem)
+    extra = user_constraints(problem, constraints)
+    if method.startswith("dual") and (extra or not problem.linear):
+        raise ValueError(f'method={method!r} takes one linear space and no constraints. Use method="slsqp".')
+    found = _solve(problem, method, extra, polish) if problem.reachable else None
+    if found is None:
+        return WorstCase(np.inf, 0.0, "geometry", np.full(len(problem.assumed), np.nan), bool(extra), problem)
+    found.point.flags.writeable = False
+    return WorstCase(found.divergence, found.gap, found.method, found.point, bool(extra), problem)
+
+
+def _solve(problem: Problem, method: str, extra: list[Constraint], polish: bool) -> Solution | None:
+    # A bootstrap replicate can be reversed already.
+    if not extra and problem.excess <= problem.decision.tolerance:
+        return solution(problem, problem.assumed.copy(), 0.0, "geometry")
+    if not problem.linear:
+        return multistart.solve(problem, _optima_of_parts(problem), extra)
+    if extra:
+        deepest = deepest_reversal(problem, [*space_constraints(problem), *extra])
+        return None if deepest is None else slsqp.solve(problem, (problem.assumed + deepest) / 2, extra)
+    if problem.on_edge:
+        return solution(problem, problem.extreme.copy(), problem.divergence(problem.extreme), "geometry")
+    if method == "slsqp":
+        return slsqp.solve(problem, problem.assumed)
+    found = dual_ascent.solve(problem) if method == "dual-ascent" else dual.solve(problem)
+    if polish and method == "auto" and len(problem.assumed) <= MAX_POLISHED:
+        with suppress(ConvergenceError):  # the dual's point stands on its own certificate
+            return slsqp.solve(problem, found.point)
+    return found
+
+
+def _optima_of_parts(problem: Problem) -> list[np.ndarray]:
+    return [
+        np.concatenate([solve(part).point if part is alone else part.assumed for part in problem.parts])
+        for alone in problem.parts
+        if alone.reachable
+    ]

@@ -1,0 +1,163 @@
+"""`bsv`, and the choice of a sampler."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from bayes_sens.core import checks
+from bayes_sens.core.problem import Problem
+from bayes_sens.optimize import solve
+from bayes_sens.priors.choice import Chosen, choose
+from bayes_sens.priors.draws import FromDraws
+from bayes_sens.priors.implied import ranges_of
+from bayes_sens.priors.support import Batch
+from bayes_sens.sampling import given, tilted
+from bayes_sens.sampling.contract import (
+    MAX_STREAMED,
+    MAX_VALUES,
+    Estimate,
+    Groups,
+    as_draws,
+    check_size,
+)
+from bayes_sens.sampling.result import BSV
+from bayes_sens.spaces import Space, bind, undecided
+from bayes_sens.study import Study
+
+Method = Literal["auto", "rejection", "tilted", "mcmc", "smc"]
+METHODS = get_args(Method)
+MAX_DRAWS = 10_000_000
+
+RANGE_DRAWS = 20_000
+NO_MASS = (
+    "Only the boundary of the space reverses the decision, and the prior gives it no mass, "
+    "so the BSV is undefined."
+)
+
+
+def bsv(
+    study: Study,
+    space: Space,
+    prior: Any = None,
+    *,
+    delta: float = 0.0,
+    draws: int = 5000,
+    method: Method = "auto",
+    random_seed: int | None = 1,
+) -> BSV:
+    """Compute the Bayesian sensitivity value, E[exp(-D) | reversal] (Dhawan et al. 2026, eq. 7).
+
+    Parameters
+    ----------
+    prior
+        One of `priors`, or any PyMC prior; a list for a Joint space. By default shares and risks are
+        uniform, and confounding is normal with sigma 1.
+    delta
+        The decision's threshold: a reversal takes the estimate to it or past it.
+    draws
+        The number of reversing draws in `idata.posterior`.
+    method
+        "tilted" serves the Dirichlet, Beta and normal priors at any rarity. "rejection" is the paper's.
+        "smc" serves any prior when reversals are rare. "mcmc" is NUTS. "auto" takes the first of those
+        that suits.
+    """
+    check_options(method, draws)
+    seed, problem = checks.seed(random_seed), bind(study, space, delta)
+    chosen = choose(problem, prior)
+    worst = solve(problem)  # first, so that a space too large for it is refused before any sampling
+    found = estimate(problem, chosen, method, draws, np.random.SeedSequence(seed))
+    return BSV._from(found, worst, chosen, draws, seed)
+
+
+def check_options(method: str, draws: int) -> None:
+    checks.choice("method", method, METHODS)
+    checks.whole("draws", draws, 10, MAX_DRAWS)
+
+
+def prior_ranges(
+    study: Study, space: Space, prior: Any = None, *, level: float = 0.9, random_seed: int | None = 1
+) -> pd.DataFrame:
+    """Say what a prior implies: the median and central range of each share, risk or eps, beside the assumed value.
+
+    The ranges are exact for the built-in priors. For any other they come from 20,000 draws inside the space.
+    """
+    checks.fraction("level", level)
+    seed = np.random.SeedSequence(checks.seed(random_seed))
+    problem = bind(study, space, undecided(study))
+    chosen, size = choose(problem, prior), min(RANGE_DRAWS, MAX_VALUES // len(problem.assumed))
+    points = None if all(chosen.laws) else draw_prior(problem, chosen, size, seed)
+    return ranges_of(problem, chosen.laws, points, level).table()
+
+
+def estimate(
+    problem: Problem, prior: Chosen, method: str, draws: int, seed: np.random.SeedSequence
+) -> Estimate:
+    tilts = tilted.applies(problem, prior)
+    streams = tilts and method in ("auto", "tilted")  # it keeps no draws until idata is wanted
+    check_size(problem, draws, MAX_STREAMED if streams else MAX_VALUES)
+    if method == "tilted" and not tilts:
+        raise ValueError(
+            'method="tilted" serves the Dirichlet, Beta and normal priors of bayes_sens.priors on one linear space, '
+            f'not {prior.name} on {problem.name}. Use method="auto".'
+        )
+    if not problem.reachable:
+        return _without_reversals(problem, prior, draws, seed, 0.0)
+    if not problem.free.any():  # a bootstrap replicate that is reversed already, and cannot move
+        return replace(_without_reversals(problem, prior, draws, seed, 0.0), value=1.0, log_p=0.0)
+    if problem.on_edge and (
+        all(prior.laws) or not problem.reverses(draw_prior(problem, prior, draws, seed)).any()
+    ):
+        return _without_reversals(problem, prior, draws, seed, np.nan, NO_MASS)
+    if streams:
+        return tilted.sample(problem, prior, draws, seed)
+    rng = np.random.default_rng(seed)
+    if (alone := _given_as_draws(prior)) and method in ("auto", "rejection"):
+        return given.sample(problem, alone, draws, rng)
+    from bayes_sens.sampling import general
+
+    return general.sample(problem, prior, method, draws, rng)
+
+
+def draw_prior(problem: Problem, prior: Chosen, size: int, seed: np.random.SeedSequence | int) -> np.ndarray:
+    """Return `size` points from any prior, conditioned on the space."""
+    check_size(problem, size)
+    drawn = _prior_alone(problem, prior, size, seed)[0].prior
+    assert drawn is not None
+    return drawn.points.reshape(size, -1)
+
+
+def _given_as_draws(prior: Chosen) -> FromDraws | None:
+    first, *others = prior.priors
+    return first if isinstance(first, FromDraws) and not others else None
+
+
+def _prior_alone(
+    problem: Problem, prior: Chosen, size: int, seed: np.random.SeedSequence | int
+) -> tuple[Groups, float]:
+    """Return draws of the prior, and the share of it that lay outside the space."""
+    rng = np.random.default_rng(seed)
+    if tilted.applies(problem, prior):
+        return Groups(as_draws(Batch(tilted.prior_draws(problem, prior, size, rng))), None), 0.0
+    if alone := _given_as_draws(prior):
+        points, inside = given.inside_space(problem, alone)
+        return Groups(as_draws(Batch(given.resampled(points[inside], size, rng))), None), 1 - inside.mean()
+    from bayes_sens.priors.custom.program import Program
+    from bayes_sens.sampling import smc
+
+    return smc.prior_alone(Program(problem, prior), size, rng)
+
+
+def _prior_groups(problem: Problem, prior: Chosen, size: int, seed: np.random.SeedSequence) -> Groups:
+    return _prior_alone(problem, prior, size, seed)[0]
+
+
+def _without_reversals(
+    problem: Problem, prior: Chosen, draws: int, seed: np.random.SeedSequence, value: float, *notes: str
+) -> Estimate:
+    """A built-in prior is drawn when idata is wanted. Any other is drawn now, which also checks it."""
+    later = partial(_prior_groups, problem, prior, draws, seed)
+    groups, outside = (later, 0.0) if all(prior.laws) else _prior_alone(problem, prior, draws, seed)
+    return Estimate("geometry", value, value, 0.0, -np.inf, 0.0, 0.0, groups, outside, notes=notes)

@@ -1,0 +1,73 @@
+"""Draw from a tilted proposal until the estimate is worth the draws that were asked for."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from bayes_sens.core.problem import Problem
+from bayes_sens.priors.choice import Chosen
+from bayes_sens.priors.laws import BetaLaw, DirichletLaw, NormalLaw
+from bayes_sens.sampling.contract import Draws, Estimate, Groups, SamplingError, in_chains
+from bayes_sens.sampling.tilted.dirichlet import DirichletProposal
+from bayes_sens.sampling.tilted.independent import IndependentProposal
+from bayes_sens.sampling.tilted.tally import Tally, batch_size
+
+LEAST_EFFICIENCY = 2e-4  # effective draws per draw made, below which the sampler gives up
+CORNERED = 0.05  # below this concentration a draw off the corners is so rare that a run may see none
+
+Proposal = DirichletProposal | IndependentProposal
+
+
+def applies(problem: Problem, prior: Chosen) -> bool:
+    return problem.linear and isinstance(prior.laws[0], DirichletLaw | BetaLaw | NormalLaw)
+
+
+def sample(problem: Problem, prior: Chosen, draws: int, seed: np.random.SeedSequence) -> Estimate:
+    proposal, rng, tally = _proposal(problem, prior), _generator(seed), Tally()
+    size = batch_size(len(problem.assumed), int(draws / proposal.usual_efficiency))
+    while tally.ess < draws or not proposal.covered(tally):
+        if tally.count * LEAST_EFFICIENCY > max(draws, 5000):
+            raise SamplingError(
+                f"The tilted sampler got {tally.ess:,.0f} effective draws from {tally.count:,} on {problem.name}, "
+                'where the prior gives some stratum almost no weight. Give the space pool=10, or use method="smc".'
+            )
+        tally.add(proposal.moments(size, rng))
+        size = batch_size(len(problem.assumed), tally.still_needed(draws))
+    value, mcse, log_p, log_p_mcse = proposal.conclude(tally, rng)
+    if isinstance(law := prior.laws[0], DirichletLaw | BetaLaw) and law.concentration < CORNERED:
+        mcse = math.hypot(mcse, min(value, 1 - value) / tally.ess)  # what one such draw would change
+    groups = partial(_groups, problem, prior, draws, int(rng.integers(2**63)))
+    return Estimate("tilted", value, mcse, tally.ess, log_p, log_p_mcse, tally.ess / tally.count, groups)
+
+
+def prior_draws(problem: Problem, prior: Chosen, size: int, rng: np.random.Generator) -> np.ndarray:
+    points, kind = np.empty((size, len(problem.assumed))), _kind(prior)
+    for batch in np.array_split(points, -(-size // batch_size(points.shape[1], size))):
+        batch[:] = kind.prior_draws(problem, prior.laws[0], len(batch), rng)
+    return points
+
+
+def _kind(prior: Chosen) -> type[Proposal]:
+    return DirichletProposal if isinstance(prior.laws[0], DirichletLaw) else IndependentProposal
+
+
+def _proposal(problem: Problem, prior: Chosen) -> Proposal:
+    return _kind(prior)(problem, prior.laws[0])
+
+
+def _generator(seed: np.random.SeedSequence | int) -> np.random.Generator:
+    return np.random.Generator(np.random.SFC64(seed))  # NumPy's fastest
+
+
+def _groups(problem: Problem, prior: Chosen, draws: int, seed: int) -> Groups:
+    """Thin proposals by their weights, which leaves independent, equally weighted reversals."""
+    proposal, rng, width = _proposal(problem, prior), _generator(seed), len(problem.assumed)
+    size = batch_size(width, 10**9)
+    ceiling = proposal.log_weight_ceiling(size, rng)
+    posterior, filled = np.empty((draws, width)), 0
+    while filled < draws:
+        points, log_weight = proposal.weighted(size, rng)
+        kept = points[log_weight + rng.standard_exponential(size) > ceiling][: draws - filled]
+        posterior[filled : (filled := filled + len(kept))] = kept
+    return Groups(Draws(in_chains(prior_draws(problem, prior, draws, rng))), Draws(in_chains(posterior)))

@@ -1,0 +1,1 @@
+"""Tests on matched sets that allow for hidden bias."""

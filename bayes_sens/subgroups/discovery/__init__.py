@@ -1,0 +1,1 @@
+"""Subgroups with an effect, selected with a controlled false discovery rate."""

@@ -1,0 +1,1 @@
+"""From an unmatched table to matched sets, and their balance."""
