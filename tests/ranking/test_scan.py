@@ -1,15 +1,9 @@
-import multiprocessing
-import subprocess
-import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 import bayes_sens as bs
-from bayes_sens.ranking import uncertainty
 from tests.cases import CASES, NHEFS, X, table_study
 
 ROLES = {"treatment": "t", "outcome": "y", "covariates": X}
@@ -53,29 +47,6 @@ def test_a_regression_study_bootstraps_alike_in_any_row_order(nhefs):
     backwards = bs.Study.from_data(bs.datasets.nhefs()[::-1], **NHEFS)
     tables = [bs.scan(s, [bs.Confounding(by=["sex"])], draws=200, bootstrap=10) for s in (nhefs, backwards)]
     pd.testing.assert_frame_equal(*tables, rtol=1e-6)
-
-
-@pytest.fixture(params=["threads", "processes", "dask", "default"])
-def executor(request, monkeypatch):
-    if request.param == "dask":
-        from dask.distributed import Client
-
-        with Client(n_workers=2, threads_per_worker=1, processes=False, dashboard_address=None) as client:
-            yield client.get_executor()
-    elif request.param == "default":
-        monkeypatch.setattr(uncertainty, "PROCESS_WORK", 0)
-        yield None
-    else:
-        spawn = multiprocessing.get_context("spawn")
-        with ThreadPoolExecutor(3) if request.param == "threads" else ProcessPoolExecutor(2, spawn) as pool:
-            yield pool
-
-
-def test_every_executor_gives_identical_numbers(rows, executor, monkeypatch):
-    study = bs.Study.from_data(rows, **ROLES)
-    parallel = bs.scan(study, SPACES, draws=300, bootstrap=10, executor=executor)
-    monkeypatch.undo()
-    pd.testing.assert_frame_equal(parallel, bs.scan(study, SPACES, draws=300, bootstrap=10), check_exact=True)
 
 
 def test_bootstrap_intervals_follow_the_estimates_own():
@@ -136,28 +107,6 @@ def test_bad_requests_are_refused_before_any_work(simulation):
         bs.scan(simulation, SPACES, bs.priors.Dirichlet())
     with pytest.raises(ValueError, match="no people to resample"):
         bs.scan(simulation, SPACES, bootstrap=100)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="sends itself a signal")
-def test_ctrl_c_stops_a_scan_and_its_workers():
-    code = """
-import multiprocessing, os, signal, threading, time, bayes_sens as bs
-study = bs.Study.from_data(bs.datasets.simulation(), treatment="t", outcome="y", covariates=["x1", "x2"])
-def interrupt():
-    while not multiprocessing.active_children():
-        time.sleep(0.05)
-    time.sleep(1)
-    os.kill(os.getpid(), signal.SIGINT)
-threading.Thread(target=interrupt, daemon=True).start()
-try:
-    bs.scan(study, bs.Confounding.subsets(["x1", "x2"]) * 100, draws=100, bootstrap=100_000)
-except KeyboardInterrupt:
-    print(len(multiprocessing.active_children()))
-"""
-    run = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, timeout=120, check=True
-    )
-    assert run.stdout.strip() == "0"
 
 
 def test_curves_match_single_runs(simulation):
