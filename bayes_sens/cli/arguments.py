@@ -4,9 +4,8 @@ from argparse import ArgumentParser, ArgumentTypeError
 from importlib.metadata import version
 from typing import Any, NoReturn
 
+from bayes_sens.cli import flags, subgroups
 from bayes_sens.cli.words import one_line
-
-READER = ("sheet", "delimiter", "decimal", "encoding", "na_values")
 
 
 class _Parser(ArgumentParser):
@@ -27,50 +26,24 @@ def parser() -> ArgumentParser:
 
     demo = command("demo", "analyse the bundled NHEFS data: does quitting smoking lead to gaining over 5 kg")
     _scan(demo, delta=0.1)
-    _output(demo)
+    flags.output(demo)
 
     analyze = command("analyze", "estimate an effect from a file, and scan the assumptions behind it")
     _study(analyze)
     _scan(analyze, delta=0.0)
-    _output(analyze)
-    _reader(analyze.add_argument_group("reading the file"))
+    flags.output(analyze)
+    flags.reader(analyze.add_argument_group("reading the file"))
     _evidence(analyze)
 
-    subgroups = command(
-        "subgroups", "match, then find the subgroups with an effect that hidden bias cannot explain"
-    )
-    _subgroups(subgroups)
-    _output(subgroups)
-    _reader(subgroups.add_argument_group("reading the file"))
+    subgroups.add_arguments(command("subgroups", subgroups.PURPOSE))
     return root
 
 
-def _names(group: Any, flag: str, text: str, metavar: str = "COLUMN", **more: Any) -> None:
-    group.add_argument(flag, nargs="+", action="extend", metavar=metavar, help=text, **more)
-
-
-def _columns(command: ArgumentParser) -> Any:
-    command.add_argument("file", metavar="FILE", help="a CSV, TSV, Excel, Parquet or Stata file")
-    group = command.add_argument_group("the study")
-    add = group.add_argument
-    add("--treatment", required=True, metavar="COLUMN", help="a column with two levels")
-    add("--outcome", required=True, metavar="COLUMN", help="a column of numbers, or of yes and no")
-    add("--treated", metavar="LEVEL", help="the treated level, unless it is 1, yes or true")
-    _names(group, "--categorical", "covariates to read as categories whatever they hold", default=[])
-    add(
-        "--missing",
-        choices=("raise", "drop"),
-        default="raise",
-        help="stop at incomplete rows (default), or drop them",
-    )
-    return group
-
-
 def _study(command: ArgumentParser) -> None:
-    group = _columns(command)
+    group = flags.columns(command)
     add = group.add_argument
-    _names(group, "--covariates", "the columns to adjust for", required=True)
-    _names(
+    flags.names(group, "--covariates", "the columns to adjust for", required=True)
+    flags.names(
         group,
         "--bins",
         "strata for a continuous covariate: age=45,60 cuts there, and age=q4 makes quartiles",
@@ -108,7 +81,7 @@ def _scan(command: ArgumentParser, *, delta: float) -> None:
         metavar="D",
         help=f"the effect at which the decision changes (default: {delta:g})",
     )
-    _names(group, "--scan", "the covariates to form strata from (default: all that have strata)")
+    flags.names(group, "--scan", "the covariates to form strata from (default: all that have strata)")
     add("--sizes", nargs="+", type=int, default=[1, 2], metavar="N", help="how many at a time (default: 1 2)")
     add("--pool", type=int, default=0, metavar="N", help="join strata with under N people in an arm")
     add(
@@ -121,34 +94,18 @@ def _scan(command: ArgumentParser, *, delta: float) -> None:
     add("--draws", type=int, default=5000, metavar="N", help="reversing draws per row (default: 5000)")
 
 
-def _output(command: ArgumentParser) -> None:
-    add = command.add_argument_group("output").add_argument
-    add("--output", metavar="FILE", help="write the whole table as .csv, .tsv or .xlsx")
-    add("--report", metavar="FILE", help="write a self-contained .html report")
-    add("--seed", type=int, default=1, metavar="N", help="the random seed (default: 1)")
-
-
-def _reader(group: Any, prefix: str = "--") -> None:
-    add = group.add_argument
-    add(f"{prefix}sheet", metavar="NAME", help="a workbook's sheet")
-    add(f"{prefix}delimiter", metavar="CHARACTER", help="such as ';' or tab")
-    add(f"{prefix}decimal", metavar="MARK", help="'.' or ','")
-    add(f"{prefix}encoding", metavar="NAME", help="such as cp1252")
-    _names(group, f"{prefix}na-values", "labels and codes that mean missing", "VALUE", default=[])
-
-
 def _evidence(command: ArgumentParser) -> None:
     group = command.add_argument_group("a prior on covariate shift from outside evidence")
     add = group.add_argument
     add("--evidence", metavar="FILE", help="rows from other populations")
-    _names(
+    flags.names(
         group,
         "--evidence-columns",
         "the covariates that it holds, as age or age=AgeYears (default: all scanned)",
         "COVARIATE[=COLUMN]",
         default=[],
     )
-    _names(group, "--evidence-group", "what splits it into three or more populations", default=[])
+    flags.names(group, "--evidence-group", "what splits it into three or more populations", default=[])
     add(
         "--evidence-concentration",
         type=float,
@@ -158,7 +115,7 @@ def _evidence(command: ArgumentParser) -> None:
     add("--evidence-weights", metavar="COLUMN", help="survey weights")
     _weight_type(group, "--evidence-weight-type")
     add("--evidence-counts", metavar="COLUMN", help="numbers of people")
-    _names(
+    flags.names(
         group,
         "--evidence-recode",
         "its labels in the study's terms, as sex:male=0",
@@ -166,44 +123,7 @@ def _evidence(command: ArgumentParser) -> None:
         type=_recoding,
         default=[],
     )
-    _reader(group, "--evidence-")
-
-
-def _subgroups(command: ArgumentParser) -> None:
-    group = _columns(command)
-    _names(group, "--covariates", "the columns to match on, and to grow a tree of subgroups from", default=[])
-    group.add_argument("--group", metavar="COLUMN", help="given subgroups, in place of the tree")
-    group.add_argument(
-        "--unit-id", metavar="COLUMN", help="identifies units, to check that none is used twice"
-    )
-
-    group = command.add_argument_group("matching")
-    add = group.add_argument
-    add("--matched-set", metavar="COLUMN", help="the sets, if the file is matched already")
-    add("--ratio", type=int, metavar="N", help="controls for each treated unit (default: 1)")
-    add("--caliper", type=float, metavar="SD", help="on the logit propensity (default: 0.2)")
-    add("--distance", choices=("propensity", "mahalanobis"), help="default: propensity")
-    _names(group, "--exact", "columns on which a set must agree; --group is always one")
-
-    add = command.add_argument_group("discovery").add_argument
-    add(
-        "--gamma",
-        type=float,
-        default=1.0,
-        metavar="G",
-        help="the hidden bias to allow for (default: 1, none)",
-    )
-    add("--fdr", type=float, default=0.1, metavar="Q", help="the false discovery rate (default: 0.1)")
-    add(
-        "--alternative",
-        choices=("two-sided", "greater", "less"),
-        default="two-sided",
-        help="the effect's direction (default: two-sided)",
-    )
-    add("--null-effect", type=float, default=0.0, metavar="D", help="the effect under the null (default: 0)")
-    add("--method", choices=("auto", "calibrated", "screening", "bh"), default="auto", help="default: auto")
-    add("--min-sets", type=int, default=20, metavar="N", help="the fewest sets in a leaf (default: 20)")
-    add("--max-groups", type=int, default=20, metavar="N", help="the most leaves (default: 20)")
+    flags.reader(group, "--evidence-")
 
 
 def _bins(text: str) -> tuple[str, int | list[float]]:

@@ -1,43 +1,14 @@
 import subprocess
 import sys
 
-import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 
 import bayes_sens as bs
-from bayes_sens.cli import main
 
 COLUMNS = ["--treatment", "z", "--outcome", "y", "--covariates", "site", "age"]
 QUICK = ["--bootstrap", "0", "--draws", "100"]
-
-
-@pytest.fixture
-def data(tmp_path, monkeypatch):
-    """A file, study.csv, in the working folder. Treatment helps at one site and harms at the other."""
-    monkeypatch.chdir(tmp_path)
-    rng, size = np.random.default_rng(1), 900
-    data = pd.DataFrame({"site": rng.choice(["north", "south"], size), "age": rng.integers(20, 80, size)})
-    data["z"], data["w"] = rng.integers(2, size=size), rng.integers(1, 5, size)
-    data["y"] = 1 * (rng.random(size) < 0.35 + data["z"] * np.where(data["site"] == "north", 0.55, -0.25))
-    data["arm"], data["took"] = np.where(data["z"], "drug", "usual"), np.where(data["z"], "Yes", "no")
-    data["gappy"] = data["age"].mask(data.index < 7)
-    data.to_csv("study.csv", index=False)
-    return data
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*arguments):
-        try:
-            status = main(arguments)
-        except SystemExit as stop:
-            status = stop.code
-        out, err = capsys.readouterr()
-        return status, " ".join(out.split()), err
-
-    return run
 
 
 @pytest.fixture
@@ -198,28 +169,3 @@ def test_a_warning_is_one_line(analyze, data):
     status, _, err = analyze()
     assert (status, err.count("\n")) == (0, 1)
     assert err.startswith("bayes-sens: warning: In 'site'")
-
-
-def test_subgroups_match_and_find_both_sites(run, data, tmp_path):
-    flags = ["--group", "site", "--gamma", "1.2", "--output", "out.csv", "--report", "out.html"]
-    status, out, _ = run("subgroups", "study.csv", *COLUMNS, *flags)
-    assert status == 0
-    assert "were matched" in out
-    found = pd.read_csv("out.csv").query("selected")
-    assert dict(zip(found["group"], found["direction"], strict=True)) == {"north": "greater", "south": "less"}
-    assert (tmp_path / "out.html").read_text().count("<img") == 3
-
-    data.sort_values("y").to_csv("study.csv", index=False)
-    assert out.startswith(run("subgroups", "study.csv", *COLUMNS, *flags[:4])[1])
-
-
-def test_subgroups_take_a_matched_file(run, data):
-    matched = bs.subgroups.match(data, treatment="z", covariates=["age"], exact="site").data
-    matched.to_csv("study.csv", index=False)
-    arguments = "subgroups", "study.csv", *COLUMNS[:4], "--matched-set", "set", "--group", "site"
-    assert run(*arguments, "--alternative", "less", "--output", "out.csv")[0] == 0
-    table = pd.read_csv("out.csv", index_col="group")
-    means = matched.groupby(["z", "site"])["y"].mean()
-    np.testing.assert_allclose(table["effect"], means[1] - means[0])
-    assert table["selected"].tolist() == [False, True]
-    assert "Leave out --ratio" in run(*arguments, "--ratio", "2")[2]
