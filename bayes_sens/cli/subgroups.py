@@ -17,6 +17,11 @@ def add_arguments(command: ArgumentParser) -> None:
     flags.names(
         group, "--covariates", "the columns to match on, and to grow a tree of subgroups from", default=[]
     )
+    group.add_argument(
+        "--event",
+        metavar="LEVEL",
+        help="the level of a two-valued outcome that counts, unless it is 1, yes or true",
+    )
     group.add_argument("--group", metavar="COLUMN", help="given subgroups, in place of the tree")
     group.add_argument(
         "--unit-id", metavar="COLUMN", help="identifies units, to check that none is used twice"
@@ -71,11 +76,12 @@ def run(options: Namespace) -> None:
     columns = [options.treatment, options.outcome, *options.covariates, *exact, *labels]
     if columns.count(options.outcome) > 1:
         raise ValueError(f"{options.outcome!r} is the outcome, so it can have no other role. Name it once.")
-    rows = read(options.file, columns, options, categorical=labels)
-    data, gaps = complete_rows(rows, list(rows), options.missing)
-    notes = [f"Dropped {len(rows) - len(data):,} row(s) with missing values in {', '.join(gaps)}."] * bool(
-        gaps
-    )
+    data, notes = read(options.file, columns, options, categorical=labels), []
+    if options.matched_set is None:
+        rows = len(data)
+        data, gaps = complete_rows(data, list(data), options.missing)
+        if gaps:
+            notes.append(f"Dropped {rows - len(data):,} row(s) with missing values in {', '.join(gaps)}.")
     data = data.assign(**{name: _as_category(data[name]) for name in options.categorical})
 
     shared = picked(options, "treatment covariates unit_id") | {
@@ -88,6 +94,7 @@ def run(options: Namespace) -> None:
         matching = match(data, exact=exact, matched_set=sets, **shared, **matcher)
         data = matching.data
     settings = picked(options, "outcome group gamma fdr alternative null_effect method min_sets max_groups")
+    settings |= {"event": level(data, options.outcome, options.event), "missing": options.missing}
     found = discover(data, matched_set=sets, **shared, **settings)
     parts, text = discovery_parts(found, matching, notes), None
     if options.report:
@@ -97,10 +104,11 @@ def run(options: Namespace) -> None:
     finish(options, [part.summary for part in parts], found.table, text)
 
 
-def _as_category(column: "pd.Series") -> "pd.Categorical":
+def _as_category(column: "pd.Series") -> "pd.Series":
     import pandas as pd
 
     from bayes_sens.core.columns import encode
 
-    covariate = encode(column, categorical=True)
-    return pd.Categorical.from_codes(covariate.codes, covariate.levels)
+    known = column.dropna()
+    covariate = encode(known, categorical=True)
+    return pd.Series(pd.Categorical.from_codes(covariate.codes, covariate.levels), known.index)

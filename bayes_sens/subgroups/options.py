@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_sens.core.checks import finite
 
-ALTERNATIVES = ("greater", "less", "two-sided")
+SIDES = {"greater": (1,), "less": (-1,), "two-sided": (1, -1)}  # of each alternative
 MAX_GAMMA = 1e6
 
 

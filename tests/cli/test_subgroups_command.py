@@ -29,3 +29,17 @@ def test_subgroups_take_a_matched_file(run, data):
     np.testing.assert_allclose(table["effect"], means[1] - means[0])
     assert table["selected"].tolist() == [False, True]
     assert "Leave out --ratio" in run(*arguments, "--ratio", "2")[2]
+
+
+def test_a_gap_in_a_matched_file_drops_its_pair_and_labels_need_their_event(run, data):
+    matched = bs.subgroups.match(data, treatment="z", covariates=["age"], exact="site").data
+    matched["y"] = matched["y"].map({0: "ill", 1: "well"}).mask(np.arange(len(matched)) == 0)
+    matched.to_csv("study.csv", index=False)
+    arguments = "subgroups", "study.csv", *COLUMNS[:4], "--matched-set", "set", "--group", "site"
+    assert "--missing drop" in run(*arguments)[2]
+    assert "--event" in run(*arguments, "--missing", "drop")[2]
+    out = run(*arguments, "--missing", "drop", "--event", "ill", "--output", "out.csv")[1]
+    assert "That left 1 matched set(s)" in out
+    table = pd.read_csv("out.csv", index_col="group")
+    assert table["sets"].sum() == len(matched) / 2 - 1
+    assert table["direction"].tolist() == ["less", "greater"]

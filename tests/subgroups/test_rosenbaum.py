@@ -1,11 +1,12 @@
 import itertools
+import json
 import pickle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from bayes_sens.subgroups import amplify, rosenbaum_test
 
@@ -14,6 +15,8 @@ REFERENCE = Path(__file__).parents[1] / "reference"
 SETS = pd.read_csv(REFERENCE / "matched_sets.csv")
 # What senm and senmCI of the R package sensitivitymult 1.0.2 give on SETS.
 SENM = pd.read_csv(REFERENCE / "matched_sets_values.csv")
+PEERS = json.loads((REFERENCE / "bounds_values.json").read_text())  # from R, each with its recipe
+FULL, BINARY = (pd.read_csv(REFERENCE / name) for name in ("full_matched.csv", "binary_sets.csv"))
 
 
 def pairs(treated, control=0.0):
@@ -27,6 +30,46 @@ def test_agrees_with_senm(row):
     test = rosenbaum_test(SETS, **COLUMNS, gamma=row.gamma, trim=row.trim)
     found = (test.deviate, test.p_value, *test.estimate, *test.confidence_interval())
     assert found == pytest.approx(row[3:], abs=1e-7)
+
+
+@pytest.mark.parametrize("case", PEERS["senfm"]["tests"])
+def test_sets_with_several_treated_agree_with_senfm(case):
+    test = rosenbaum_test(FULL, **COLUMNS, gamma=case["gamma"], inner=case["inner"], null_effect=case["tau"])
+    assert (test.deviate, test.p_value) == pytest.approx((case["deviate"], case["pval"]), rel=1e-7)
+
+
+def test_the_other_side_and_the_intervals_agree_with_senfm():
+    less = rosenbaum_test(FULL, **COLUMNS, gamma=1.5, null_effect=2, alternative="less")
+    assert less.deviate == pytest.approx(PEERS["senfm"]["less_tau2_gamma1.5"]["deviate"])
+    for case in PEERS["senfm"]["intervals"]:
+        test = rosenbaum_test(FULL, **COLUMNS, gamma=case["gamma"])
+        expected = case["PointEstimates"] + case["ConfidenceInterval"]
+        assert [*test.estimate, *test.confidence_interval()] == pytest.approx(expected, abs=2e-4)  # R's root
+
+
+@pytest.mark.parametrize("case", PEERS["binary"]["binary_sets.csv"])
+def test_binary_sets_get_the_exact_mantel_haenszel_bound(case):
+    for data in (BINARY, BINARY.assign(z=1 - BINARY.z, y=1 - BINARY.y)):  # the second has lone controls
+        test = rosenbaum_test(data, **COLUMNS, gamma=case["gamma"])
+        assert test.p_value == pytest.approx(case["exact"], rel=1e-9)
+        assert special.ndtr(-test.deviate) == pytest.approx(case["large_sample"], rel=1e-9)
+    assert "exact Mantel-Haenszel" in repr(test)
+
+
+@pytest.mark.parametrize(("ahead", "behind"), [(3, 0), (0, 4), (9, 7), (30, 8), (3000, 200)])
+def test_binary_pairs_get_the_exact_mcnemar_bound_however_far_out(ahead, behind):
+    data = pairs(*np.repeat([[1, 0], [0, 1], [0, 0], [1, 1]], [ahead, behind, 50, 5], axis=0).T)
+    n = ahead + behind
+    expected = special.logsumexp(stats.binom.logpmf(np.arange(ahead, n + 1), n, 0.6))
+    assert rosenbaum_test(data, **COLUMNS, gamma=1.5).log_p_value == pytest.approx(expected, abs=1e-9)
+    both = rosenbaum_test(data, **COLUMNS, alternative="two-sided")
+    assert both.p_value == pytest.approx(stats.binomtest(ahead, n).pvalue)
+
+
+def test_the_sensitivity_value_of_a_binary_outcome_is_exact_too():
+    data = pairs(*np.repeat([[1, 0], [0, 1], [0, 0]], [30, 8, 100], axis=0).T)
+    chance = stats.binomtest(30, 38, alternative="greater").proportion_ci().low
+    assert rosenbaum_test(data, **COLUMNS).sensitivity_value() == pytest.approx(chance / (1 - chance))
 
 
 @pytest.mark.parametrize("alternative", ["greater", "less", "two-sided"])
@@ -86,7 +129,7 @@ def test_too_few_sets_reject_nothing():
 
 @pytest.mark.parametrize("statistic", ["m", "wilcoxon"])
 def test_rounding_error_from_the_null_effect_is_no_evidence(statistic):
-    control = np.full(200, 0.1)
+    control = np.tile([0.1, 0.7], 100)
     test = rosenbaum_test(pairs(control + 0.2, control), **COLUMNS, null_effect=0.2, statistic=statistic)
     assert test.p_value == 1
 

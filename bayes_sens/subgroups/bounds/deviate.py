@@ -1,33 +1,110 @@
 """Scores for the units of matched sets, and the worst case for their sum under a bias of Gamma."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
+from bayes_sens.core.checks import choice, finite, positive
 from bayes_sens.subgroups.bounds.sets import MatchedSets
 
-STATISTICS = ("m", "wilcoxon")
 MAX_PAIRS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Scores:
+    """For each block of sets, the scores laid out as its rows are, and each set's group.
+
+    A set's scores sum to 0. The statistic of a group is the total score of its lone units.
+    """
+
+    blocks: list[np.ndarray]
+    groups: list[np.ndarray]
+    n_groups: int
+
+    def turned(self, side: np.ndarray | int) -> "Scores":
+        """The scores for the alternative "less", in the groups whose `side` is -1."""
+        side = np.broadcast_to(side, self.n_groups)
+        return replace(self, blocks=[q * side[g] for q, g in zip(self.blocks, self.groups, strict=True)])
+
+    def per_group(self, values: list[np.ndarray]) -> np.ndarray:
+        """Sum over each group what is given for each block's sets."""
+        return np.bincount(np.concatenate(self.groups), np.concatenate(values), self.n_groups)
+
+    @cached_property
+    def total(self) -> np.ndarray:
+        return self.per_group([score[0] for score in self.blocks])
+
+    @cached_property
+    def ordered(self) -> list[np.ndarray]:
+        """The scores from the highest down."""
+        return [np.sort(score, axis=0)[::-1] for score in self.blocks]
+
+    def moments(self, gamma: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's mean and variance under the bias that most favours a large total.
+
+        In each set that bias gives odds of Gamma to the highest few scores. Of the possible cuts, take the one
+        with the largest mean and, among equals, the largest variance (Gastwirth, Krieger and Rosenbaum 2000).
+        """
+        means, variances = [], []
+        for ordered, group in zip(self.ordered, self.groups, strict=True):
+            extra = np.broadcast_to(gamma, self.n_groups)[group] - 1
+            odds = len(ordered) + extra * np.arange(1, len(ordered))[:, None]
+            squares = ordered**2
+            mean = extra * ordered[:-1].cumsum(axis=0) / odds
+            second_moment = (squares.sum(axis=0) + extra * squares[:-1].cumsum(axis=0)) / odds
+            means.append(largest := mean.max(axis=0))
+            variances.append(
+                (second_moment * (mean >= largest - 1e-12 * ordered[0])).max(axis=0) - largest**2
+            )
+        return self.per_group(means), self.per_group(variances)
+
+    def deviates(self, gamma: np.ndarray | float) -> np.ndarray:
+        """Each group's total, standardised under that bias; 0 where all outcomes tie."""
+        mean, variance = self.moments(gamma)
+        return (self.total - mean) / np.sqrt(np.where(variance > 0, variance, np.inf))
 
 
 @dataclass(frozen=True)
 class Statistic:
     """A unit's score is the sum over the others in its set of psi(difference), over the size of the set."""
 
-    name: str
-    trim: float
-    inner: float
+    name: str = "m"
+    trim: float = 3.0
+    inner: float = 0.0
 
-    def scores(self, sets: MatchedSets, outcome: np.ndarray) -> list[np.ndarray]:
-        """For each block, the scores laid out as its rows are."""
-        # Sorting the controls makes every later sum independent of the order of the rows.
-        blocks = [outcome[block.rows] for block in sets.blocks]
-        for y in blocks:
-            y[1:].sort(axis=0)
-        differences = np.concatenate([(y[j] - y[j + 1 :]).ravel() for y in blocks for j in range(len(y) - 1)])
-        psi, start = self._psi(differences), 0
-        scores = [np.zeros_like(y) for y in blocks]
+    def __post_init__(self) -> None:
+        choice("statistic", self.name, ("m", "wilcoxon"))
+        trim = self.trim if self.trim == np.inf else positive("trim", self.trim)
+        if not 0 <= finite("inner", self.inner) < trim or (self.inner > 0 and trim == np.inf):
+            raise ValueError(
+                f"inner must be 0, or lie between 0 and a finite trim; got {self.inner!r} with trim={trim}."
+            )
+
+    def scores(
+        self,
+        sets: MatchedSets,
+        outcome: np.ndarray,
+        raw: np.ndarray | None = None,
+        group: np.ndarray | None = None,
+    ) -> Scores:
+        """Each set's `group` has a scale of its own. Where `outcome` holds residuals, `raw` is what was fitted."""
+        differences = pair_differences(sets, outcome)
+        group = np.zeros(len(sets), dtype=int) if group is None else group
+        sizes = np.abs(differences)
+        if self.name == "wilcoxon":
+            sizes = stats.rankdata(sizes) * (sizes > 0)
+        elif self.trim == np.inf:
+            sizes /= sizes.max() or 1.0
+        else:
+            # The residuals of tied outcomes differ by next to nothing, which must not become the scale.
+            counted = sizes if raw is None else np.where(pair_differences(sets, raw) == 0, np.nan, sizes)
+            sizes = (sizes / _scales(sets, counted, group) - self.inner) / (self.trim - self.inner)
+            sizes.clip(0, 1, out=sizes)
+        psi, start = np.copysign(sizes, differences, out=sizes), 0
+        scores = [np.zeros(block.rows.shape) for block in sets.blocks]
         for score in scores:
             for j in range(len(score) - 1):
                 later = score[j + 1 :]
@@ -36,57 +113,36 @@ class Statistic:
                 later -= pairs
                 start += later.size
             score /= len(score)
-        return scores
-
-    def _psi(self, differences: np.ndarray) -> np.ndarray:
-        sizes = np.abs(differences)
-        if not sizes.any():
-            return sizes
-        if self.name == "wilcoxon":
-            return np.sign(differences) * stats.rankdata(sizes)
-        if self.trim == np.inf:
-            return differences / sizes.max()
-        scale = np.median(sizes) or np.median(sizes[sizes > 0])  # most differences are 0 for a binary outcome
-        sizes -= self.inner * scale
-        sizes /= (self.trim - self.inner) * scale
-        return np.copysign(sizes.clip(0, 1, out=sizes), differences, out=sizes)
+        return Scores(scores, [group[block.sets] for block in sets.blocks], group.max() + 1)
 
 
-def check_pairs(sets: MatchedSets) -> None:
+def pair_differences(sets: MatchedSets, outcome: np.ndarray) -> np.ndarray:
+    """The difference of every two units that share a set."""
     pairs = sum(block.rows.size * (len(block.rows) - 1) // 2 for block in sets.blocks)
     if pairs > MAX_PAIRS:
         raise ValueError(
             f"The sets hold {pairs:,} pairs of units and the limit is {MAX_PAIRS:,}; the largest set has "
             f"{len(sets.blocks[-1].rows):,} units. Keep fewer controls in each set."
         )
+    blocks = [block.signed(outcome) for block in sets.blocks]
+    return np.concatenate([(y[j] - y[j + 1 :]).ravel() for y in blocks for j in range(len(y) - 1)])
 
 
-def worst_deviate(scores: list[np.ndarray], gamma: float) -> float:
-    """The treated units' total score, standardised under the bias that most favours a large one.
+def typical(sizes: np.ndarray) -> float:
+    """The median of the sizes that are not 0; 1 if all are."""
+    return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
 
-    In each set that bias gives odds of Gamma to the highest few scores. Of the possible cuts, take the one
-    with the largest mean and, among equals, the largest variance (Gastwirth, Krieger and Rosenbaum 2000).
-    """
-    excess = variance = 0.0
-    for score in scores:
-        n = len(score)
-        ordered = np.sort(score, axis=0)
-        squares = (ordered**2).sum(axis=0)
-        tolerance = 1e-12 * ordered[-1]
-        top, top_squares, mean, second_moment = np.zeros((4, score.shape[1]))
-        mean -= np.inf
-        for favoured in range(1, n):
-            top += ordered[-favoured]
-            top_squares += ordered[-favoured] ** 2
-            odds = n + (gamma - 1) * favoured
-            cut_mean = (gamma - 1) * top / odds  # a set's scores sum to 0
-            cut_moment = (squares + (gamma - 1) * top_squares) / odds
-            gain = cut_mean - mean
-            better = (gain > tolerance) | ((gain >= -tolerance) & (cut_moment > second_moment))
-            mean, second_moment = (
-                np.where(better, cut_mean, mean),
-                np.where(better, cut_moment, second_moment),
-            )
-        excess += (score[0] - mean).sum()
-        variance += (second_moment - mean**2).sum()
-    return float(excess / np.sqrt(variance)) if variance > 0 else 0.0
+
+def _scales(sets: MatchedSets, sizes: np.ndarray, group: np.ndarray) -> np.ndarray | float:
+    """For each pair, the median size in its group or, if that is 0 as for a binary outcome, the typical one."""
+    if not group.any():
+        known = sizes[~np.isnan(sizes)]
+        return (float(np.median(known)) if len(known) else 0.0) or typical(known)
+    of_pair = np.concatenate(
+        [np.tile(group[b.sets], len(b.rows) * (len(b.rows) - 1) // 2) for b in sets.blocks]
+    )
+    medians = (
+        pd.DataFrame({"all": sizes, "typical": np.where(sizes > 0, sizes, np.nan)}).groupby(of_pair).median()
+    )
+    scale = medians["all"].where(medians["all"] > 0, medians["typical"]).fillna(1.0)
+    return scale.reindex(range(group.max() + 1)).to_numpy()[of_pair]

@@ -9,13 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from bayes_sens.core.checks import choice, finite, fraction, positive
+from bayes_sens.core.checks import choice, finite, fraction
 from bayes_sens.core.display import Displayed, Summary, format_number, format_probability
-from bayes_sens.subgroups.bounds.deviate import STATISTICS, Statistic, check_pairs, worst_deviate
-from bayes_sens.subgroups.bounds.sets import MatchedSets, is_binary, read_numbers, read_sets
-from bayes_sens.subgroups.options import ALTERNATIVES, MAX_GAMMA, check_gamma
-
-_SIDES = {"greater": (1,), "less": (-1,), "two-sided": (1, -1)}
+from bayes_sens.subgroups.bounds.deviate import Statistic
+from bayes_sens.subgroups.bounds.pvalues import Bound
+from bayes_sens.subgroups.bounds.sample import read_sample
+from bayes_sens.subgroups.bounds.sets import MatchedSets, is_binary
+from bayes_sens.subgroups.options import SIDES, check_gamma
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,6 +28,10 @@ class RosenbaumTest(Displayed):
         The largest p-value that a hidden bias of `gamma` allows, and its logarithm.
     deviate
         The standardised statistic under that bias. Large values favour the alternative.
+    exact
+        Whether the p-value is exact, as for a binary outcome, or from the normal law of the deviate.
+    notes
+        What was dropped for missing values.
     gamma, null_effect, alternative, statistic, trim, inner, n_sets
         What was tested, and how.
     """
@@ -35,6 +39,8 @@ class RosenbaumTest(Displayed):
     p_value: float
     log_p_value: float
     deviate: float
+    exact: bool
+    notes: tuple[str, ...]
     gamma: float
     null_effect: float
     alternative: str
@@ -44,6 +50,7 @@ class RosenbaumTest(Displayed):
     n_sets: int
     _sets: MatchedSets = field(repr=False)
     _outcome: np.ndarray = field(repr=False)
+    _bound: Bound = field(repr=False)
 
     @cached_property
     def estimate(self) -> tuple[float, float]:
@@ -63,25 +70,14 @@ class RosenbaumTest(Displayed):
         for a binary outcome. With `two_sided=False` the interval is open in the direction of `alternative`.
         """
         fraction("level", level)
-        sides = (1, -1) if two_sided else _SIDES[self.alternative]
+        sides = (1, -1) if two_sided else SIDES[self.alternative]
         critical = -special.ndtri((1 - level) / len(sides))
         low, high = (self._limit(side, critical) if side in sides else -side * np.inf for side in (1, -1))
         return low, high
 
     def sensitivity_value(self, *, alpha: float = 0.05) -> float:
         """The Gamma at which the p-value reaches `alpha`; 1 if it is above `alpha` with no bias at all."""
-        critical = -special.ndtri(fraction("alpha", alpha) / len(_SIDES[self.alternative]))
-        scores = _null_scores(self._statistic, self._sets, self._outcome, self.null_effect)
-
-        @cache
-        def lead(log_gamma: float) -> float:
-            return _deviate(scores, np.exp(log_gamma), self.alternative) - critical
-
-        if lead(0.0) <= 0:
-            return 1.0
-        if lead(np.log(MAX_GAMMA)) > 0:
-            return np.inf
-        return float(np.exp(optimize.brentq(lead, 0.0, np.log(MAX_GAMMA), xtol=1e-10)))
+        return self._bound.sensitivity_values(fraction("alpha", alpha)).item()
 
     @property
     def _statistic(self) -> Statistic:
@@ -103,7 +99,7 @@ class RosenbaumTest(Displayed):
         def lead(steps: float) -> float:
             adjusted = self._sets.without_effect(self._outcome, side * (centre + steps * spread))
             scores = self._statistic.scores(self._sets, adjusted)
-            return worst_deviate([side * score for score in scores], self.gamma) - critical
+            return scores.turned(side).deviates(self.gamma).item() - critical
 
         outwards = 1.0 if lead(0.0) > 0 else -1.0
         near = 0.0
@@ -119,6 +115,7 @@ class RosenbaumTest(Displayed):
         gamma, lost_at = f"{self.gamma:g}", self.sensitivity_value()
         null = f"a constant effect of {self.null_effect:g}" if self.null_effect else "no effect"
         sentences = [
+            *self.notes,
             f"If hidden bias is at most Gamma = {gamma}, the p-value for {null} (alternative: "
             f"{self.alternative}) is at most {format_probability(self.log_p_value)}.",
             f"The finding is lost, at the 5% level, once Gamma reaches {format_number(lost_at)}."
@@ -133,9 +130,11 @@ class RosenbaumTest(Displayed):
             sentences.append(
                 f"A constant effect is estimated as {estimate}; 95% interval {below} to {above}."
             )
-        if self.n_sets < 20:
+        if self.n_sets < 20 and not self.exact:
             sentences.append("With so few sets the normal approximation can make the p-value too small.")
         name = "M-statistic" if self.statistic == "m" else "signed ranks"
+        if self.exact:
+            name = "exact McNemar" if len(self._sets.blocks[-1].rows) == 2 else "exact Mantel-Haenszel"
         return Summary(f"Rosenbaum test ({name}, {self.n_sets:,} matched sets)", sentences)
 
 
@@ -152,17 +151,20 @@ def rosenbaum_test(
     alternative: str = "greater",
     null_effect: float = 0.0,
     treated: Hashable | None = None,
+    event: Hashable | None = None,
+    missing: str = "raise",
     unit_id: str | None = None,
 ) -> RosenbaumTest:
     """Test for an effect in matched sets, allowing for a hidden bias of up to `gamma`.
 
     Unit j of a set of n has the score sum_k psi(y_j - y_k) / n. The treated units' total is compared with
-    a normal law whose mean and variance are those of the least favourable bias.
+    a normal law whose mean and variance are those of the least favourable bias. A binary outcome gets the
+    exact bound instead: McNemar's for pairs, and Mantel and Haenszel's for larger sets.
 
     Parameters
     ----------
     data
-        A row per unit. Each set has one treated unit and any number of controls.
+        A row per unit. A set is one treated unit with its controls, or one control with its treated units.
     treatment, outcome, matched_set
         Column names.
     gamma
@@ -178,6 +180,10 @@ def rosenbaum_test(
         The constant effect under the null hypothesis.
     treated
         The treated level, unless `treatment` is 0/1 or boolean.
+    event
+        The level of a two-valued outcome that counts as 1, unless it is 0/1 or boolean.
+    missing
+        "raise", or "drop" to leave out incomplete rows and the sets that they leave with one arm.
     unit_id
         A column that identifies units, to check that none is used twice.
 
@@ -187,30 +193,27 @@ def rosenbaum_test(
     observational studies", Biometrics 63, 456-464.
     """
     gamma, null_effect = check_gamma(gamma), finite("null_effect", null_effect)
-    choice("statistic", statistic, STATISTICS)
-    choice("alternative", alternative, ALTERNATIVES)
-    trim = trim if trim == np.inf else positive("trim", trim)
-    if not 0 <= finite("inner", inner) < trim or (inner > 0 and trim == np.inf):
-        raise ValueError(
-            f"inner must be 0, or lie between 0 and a finite trim; got {inner!r} with trim={trim}."
-        )
-    sets = read_sets(
+    choice("alternative", alternative, SIDES)
+    scoring = Statistic(statistic, trim, inner)
+    sample = read_sample(
         data,
         treatment=treatment,
+        outcomes=[outcome],
         matched_set=matched_set,
-        complete=[outcome],
+        others=[],
         treated=treated,
+        event=event,
+        missing=missing,
         unit_id=unit_id,
     )
-    check_pairs(sets)
-    values = read_numbers(sets, data[outcome]).copy()
-
-    scores = _null_scores(Statistic(statistic, trim, inner), sets, values, null_effect)
-    deviate = _deviate(scores, gamma, alternative)
-    log_p = min(float(special.log_ndtr(-deviate) + np.log(len(_SIDES[alternative]))), 0.0)
-    log_p = log_p if any(score.any() for score in scores) else 0.0  # all outcomes tie
+    sets, (values,) = sample.sets, sample.outcomes
+    untreated = sets.under_null(values, null_effect) if null_effect else values
+    bound = Bound(scoring.scores(sets, untreated), alternative, is_binary(untreated))
+    log_p, deviate = bound.log_p_values(gamma).item(), bound.leading.deviates(gamma).item()
     settings = (gamma, null_effect, alternative, statistic, trim, inner, len(sets))
-    return RosenbaumTest(float(np.exp(log_p)), log_p, deviate, *settings, sets, values)
+    return RosenbaumTest(
+        float(np.exp(log_p)), log_p, deviate, bound.exact, sample.notes, *settings, sets, values, bound
+    )
 
 
 def amplify(gamma: float, *, treatment_odds: ArrayLike | None = None) -> pd.DataFrame:
@@ -242,13 +245,3 @@ def amplify(gamma: float, *, treatment_odds: ArrayLike | None = None) -> pd.Data
     if not (np.isfinite(odds) & (odds > gamma)).all():
         raise ValueError(f"Each of treatment_odds must be finite and above gamma = {gamma:g}; got {given!r}.")
     return pd.DataFrame({"treatment_odds": odds, "outcome_odds": (gamma * odds - 1) / (odds - gamma)})
-
-
-def _null_scores(
-    statistic: Statistic, sets: MatchedSets, outcome: np.ndarray, effect: float
-) -> list[np.ndarray]:
-    return statistic.scores(sets, sets.under_null(outcome, effect) if effect else outcome)
-
-
-def _deviate(scores: list[np.ndarray], gamma: float, alternative: str) -> float:
-    return max(worst_deviate([side * score for score in scores], gamma) for side in _SIDES[alternative])

@@ -1,21 +1,28 @@
-"""Matched sets in long format: checked once, then laid out for array arithmetic."""
+"""Matched sets, laid out for array arithmetic.
 
-from collections.abc import Hashable, Sequence
+Each set has a lone unit: its one treated unit or, where several are treated, its one control. Which unit
+that is, is all that chance decides.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from bayes_sens.core.checks import listing
-from bayes_sens.core.columns import numbers, require_columns, treatment_indicator
+from bayes_sens.core.options import option
 
 
 @dataclass(frozen=True)
 class Block:
-    """The sets of one size. `rows` has a column per set, and the treated unit comes first."""
+    """The sets of one size. `rows` has a column per set, and the lone unit comes first."""
 
     sets: np.ndarray
     rows: np.ndarray
+    side: np.ndarray  # +1 where the lone unit is treated, and -1 where it is a control
+
+    def signed(self, values: np.ndarray) -> np.ndarray:
+        """The values, turned so that a high one in the first row speaks for a positive effect."""
+        return values[self.rows] * self.side
 
 
 @dataclass(frozen=True)
@@ -27,17 +34,35 @@ class MatchedSets:
     treated: np.ndarray
     blocks: tuple[Block, ...]
 
+    @classmethod
+    def lay_out(
+        cls, labels: pd.Index, of_row: np.ndarray, treated: np.ndarray, outcome: np.ndarray
+    ) -> "MatchedSets":
+        """After the lone unit the others follow by `outcome`, so that no sum depends on the order of the rows."""
+        sizes = np.bincount(of_row)
+        one_treated = np.bincount(of_row, treated) == 1
+        order, starts = np.argsort(2 * of_row - (treated == one_treated[of_row])), np.cumsum(sizes) - sizes
+        blocks = []
+        for size in np.flatnonzero(np.bincount(sizes)):
+            sets = np.flatnonzero(sizes == size)
+            rows = order[starts[sets] + np.arange(size)[:, None]]
+            rows[1:] = np.take_along_axis(rows[1:], outcome[rows[1:]].argsort(axis=0), axis=0)
+            blocks.append(Block(sets, rows, np.where(one_treated[sets], 1, -1)))
+        return cls(labels, of_row, treated, tuple(blocks))
+
     def __len__(self) -> int:
         return len(self.labels)
 
-    def constant(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One value from each set, and whether all of the set's units share it."""
+    def first(self, values: np.ndarray) -> np.ndarray:
+        """The value of each set's lone unit."""
         value = np.empty(len(self), dtype=values.dtype)
-        shared = np.empty(len(self), dtype=bool)
         for block in self.blocks:
-            inside = values[block.rows]
-            value[block.sets], shared[block.sets] = inside[0], (inside == inside[0]).all(axis=0)
-        return value, shared
+            value[block.sets] = values[block.rows[0]]
+        return value
+
+    def varies(self, values: np.ndarray) -> np.ndarray:
+        """Whether the units of each set differ in `values`."""
+        return np.bincount(self.of_row, values != self.first(values)[self.of_row]) > 0
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Each set's mean, summed in sorted order so that not even its last bit tells who was treated."""
@@ -48,11 +73,11 @@ class MatchedSets:
         return mean
 
     def differences(self, values: np.ndarray) -> np.ndarray:
-        """In each set, the treated unit's value less the mean of its controls."""
+        """In each set, the mean of the treated less that of the controls."""
         difference = np.empty(len(self))
         for block in self.blocks:
-            inside = values[block.rows]
-            difference[block.sets] = inside[0] - np.sort(inside[1:], axis=0).mean(axis=0)
+            inside = block.signed(values)
+            difference[block.sets] = (inside[0] - inside[1:]).mean(axis=0)
         return difference
 
     def under_null(self, outcome: np.ndarray, effect: float) -> np.ndarray:
@@ -65,7 +90,7 @@ class MatchedSets:
             if is_binary(outcome) and not np.isclose(abs(effect), np.ptp(outcome), atol=0):
                 raise ValueError(
                     f"The outcome has at most two values, so treatment cannot add {effect:g} to every unit's, "
-                    "and every tie would count as evidence. Leave null_effect at 0."
+                    f"and every tie would count as evidence. Leave {option('null_effect')} out."
                 )
             controls, observed = np.unique(outcome[~self.treated]), outcome[self.treated]
             nearest = controls[np.searchsorted(controls[:-1] + np.diff(controls) / 2, observed - effect)]
@@ -91,66 +116,5 @@ class MatchedSets:
         return adjusted
 
 
-def read_sets(
-    data: pd.DataFrame,
-    *,
-    treatment: str,
-    matched_set: str,
-    complete: Sequence[str],
-    treated: Hashable | None,
-    unit_id: str | None,
-) -> MatchedSets:
-    """Check that every set has one treated unit and a control, and that `complete` has no gaps."""
-    needed = [treatment, *complete, *([] if unit_id is None else [unit_id])]
-    require_columns(data, [matched_set, *needed])
-    if len({treatment, matched_set}) < 2 or treatment in complete:
-        raise ValueError(f"{treatment!r} is the treatment, so it cannot also play another part in this call.")
-    if len(data) == 0:
-        raise ValueError("The data have no rows, so there are no matched sets to analyse.")
-    of_row, labels = pd.factorize(data[matched_set], sort=True)
-    if (unmatched := np.count_nonzero(of_row < 0)) > 0:
-        raise ValueError(
-            f"{matched_set!r} is missing in {unmatched:,} rows. If those units were left unmatched, "
-            f"remove them with data.dropna(subset=[{matched_set!r}])."
-        )
-    for name in needed:
-        problem = f"{name!r} is missing in these matched sets"
-        refuse(labels, of_row[data[name].isna().to_numpy()], problem, "Fill in the values or remove the sets")
-    if unit_id is not None:
-        repeated = data[unit_id].duplicated(keep=False).to_numpy()
-        units = listing(data[unit_id][repeated].unique())
-        problem = f"Units are used more than once ({unit_id!r}: {units}), in these matched sets"
-        refuse(labels, of_row[repeated], problem, "Sets must be independent: match without replacement")
-
-    is_treated = treatment_indicator(data[treatment], treated)
-    sizes = np.bincount(of_row)
-    n_treated = np.bincount(of_row[is_treated], minlength=len(labels))
-    rule = "Each set needs exactly one treated unit and at least one control: correct or remove them"
-    refuse(labels, n_treated == 0, "These matched sets have no treated unit", rule)
-    refuse(labels, n_treated > 1, "These matched sets have more than one treated unit", rule)
-    refuse(labels, sizes == 1, "These matched sets have no control", rule)
-
-    order, starts = np.argsort(2 * of_row - is_treated), np.cumsum(sizes) - sizes
-    blocks = []
-    for size in np.flatnonzero(np.bincount(sizes)):
-        sets = np.flatnonzero(sizes == size)
-        blocks.append(Block(sets, order[starts[sets] + np.arange(size)[:, None]]))
-    return MatchedSets(labels, of_row, is_treated, tuple(blocks))
-
-
-def read_numbers(sets: MatchedSets, column: pd.Series) -> np.ndarray:
-    """A numeric column, with an error that names the sets in which it is infinite."""
-    if pd.api.types.is_float_dtype(column):
-        infinite = sets.of_row[np.isinf(column.to_numpy(dtype=float))]
-        refuse(sets.labels, infinite, f"{column.name!r} is infinite in these matched sets", "Correct them")
-    return numbers(column)
-
-
 def is_binary(outcome: np.ndarray) -> bool:
-    return bool(np.isin(outcome, [outcome.min(), outcome.max()]).all())
-
-
-def refuse(labels: pd.Index, offending: np.ndarray, problem: str, remedy: str) -> None:
-    """Raise if any sets are `offending`, given as a mask or as positions."""
-    if len(named := labels[offending].unique()):
-        raise ValueError(f"{problem}: {listing(named)}. {remedy}.")
+    return bool(((outcome == outcome.min()) | (outcome == outcome.max())).all())

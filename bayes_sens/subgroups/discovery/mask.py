@@ -52,7 +52,7 @@ def mask(
     size, upper, lower = np.empty((3, len(sets)))
     sign = np.empty(len(sets), dtype=int)
     for block in sets.blocks:
-        y = outcome[block.rows]
+        y = block.signed(outcome)
         n, each = len(y), np.arange(len(block.sets))
         rank = (y < y[0]).sum(axis=0) + (place_among_ties[block.sets] * (y == y[0]).sum(axis=0)).astype(int)
         ordered = np.sort(y.T, axis=1)
@@ -71,9 +71,9 @@ def random_pairs(sets: MatchedSets, outcome: np.ndarray, rng: np.random.Generato
     """In each set, the treated outcome less that of a control chosen at random."""
     draws, difference = rng.random(len(sets)), np.empty(len(sets))
     for block in sets.blocks:
-        controls = np.sort(outcome[block.rows[1:].T], axis=1)
+        controls = np.sort(block.signed(outcome)[1:].T, axis=1)
         chosen = (draws[block.sets] * controls.shape[1]).astype(int)
-        difference[block.sets] = outcome[block.rows[0]] - controls[np.arange(len(chosen)), chosen]
+        difference[block.sets] = block.signed(outcome)[0] - controls[np.arange(len(chosen)), chosen]
     return difference
 
 

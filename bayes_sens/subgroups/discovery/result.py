@@ -47,6 +47,7 @@ class Discovery(Displayed):
     tree: pd.DataFrame | None
     groups: pd.Series
     obstacle: str | None
+    notes: tuple[str, ...]
     method: str
     k: int | None
     cutoff: float
@@ -87,9 +88,10 @@ class Discovery(Displayed):
         count = f"{len(self.selected):,}" if self.selected else "None"
         verb = "show" if len(self.selected) > 1 else "shows"
         sentences = [
+            *self.notes,
             f"{count} of the {len(self.table):,} groups {verb} {claim} (alternative: "
             f"{self.alternative}) that a hidden bias of Gamma = {self.gamma:g} cannot explain, at a false "
-            f"discovery rate of {100 * self.fdr:g}%{': ' if self.selected else ''}{listing(self.selected)}."
+            f"discovery rate of {100 * self.fdr:g}%{': ' if self.selected else ''}{listing(self.selected)}.",
         ]
         if self.obstacle:
             sentences.append(self.obstacle)

@@ -9,14 +9,15 @@ from scipy import stats
 
 from bayes_sens.core.checks import choice, finite, fraction, names, seed, whole
 from bayes_sens.core.columns import encode
-from bayes_sens.subgroups.bounds.sets import MatchedSets, read_numbers, read_sets, refuse
+from bayes_sens.subgroups.bounds.sample import read_sample, refuse
+from bayes_sens.subgroups.bounds.sets import MatchedSets
 from bayes_sens.subgroups.discovery.mask import MAGNITUDES, mask, random_pairs
 from bayes_sens.subgroups.discovery.order import ROUNDS
 from bayes_sens.subgroups.discovery.plan import METHODS, Request
 from bayes_sens.subgroups.discovery.result import Discovery, find_obstacle
 from bayes_sens.subgroups.discovery.select import Evidence, Selection, select
 from bayes_sens.subgroups.discovery.tree import Feature, grow_tree, set_features
-from bayes_sens.subgroups.options import ALTERNATIVES, check_gamma, generator
+from bayes_sens.subgroups.options import SIDES, check_gamma, generator
 
 
 def discover(
@@ -38,6 +39,8 @@ def discover(
     min_sets: int = 20,
     max_groups: int = 20,
     treated: Hashable | None = None,
+    event: Hashable | None = None,
+    missing: str = "raise",
     unit_id: str | None = None,
     random_seed: int | None = 1,
 ) -> Discovery:
@@ -80,6 +83,10 @@ def discover(
         The fewest sets in a leaf of the tree, and the most leaves.
     treated
         The treated level, unless `treatment` is 0/1 or boolean.
+    event
+        The level of a two-valued outcome that counts as 1, unless it is 0/1 or boolean.
+    missing
+        "raise", or "drop" to leave out incomplete rows and the sets that they leave with one arm.
     unit_id
         A column that identifies units, to check that none is used twice.
     random_seed
@@ -91,7 +98,7 @@ def discover(
     matched observational studies", arXiv 2605.09741.
     """
     choice("method", method, METHODS)
-    choice("alternative", alternative, ALTERNATIVES)
+    choice("alternative", alternative, SIDES)
     choice("magnitude", magnitude, MAGNITUDES)
     choice("order", order, ROUNDS)
     k = None if k is None else whole("k", k, 1, 10**9)
@@ -107,12 +114,20 @@ def discover(
         raise ValueError(
             "Give group=, a column of subgroups, or covariates= from which a tree will find them."
         )
-    columns = [*outcomes, *covariates, *([] if group is None else [group])]
-    sets = read_sets(
-        data, treatment=treatment, matched_set=matched_set, complete=columns, treated=treated, unit_id=unit_id
+    sample = read_sample(
+        data,
+        treatment=treatment,
+        outcomes=outcomes,
+        matched_set=matched_set,
+        others=[*covariates, *([] if group is None else [group])],
+        treated=treated,
+        event=event,
+        missing=missing,
+        unit_id=unit_id,
     )
+    data, sets = sample.rows, sample.sets
     features = [feature for name in covariates for feature in set_features(sets, data[name])]
-    observed, adjusted = _one_score(sets, [read_numbers(sets, data[name]) for name in outcomes], effects)
+    observed, adjusted = _one_score(sets, sample.outcomes, effects)
 
     rng, side = generator(random_seed, "discover"), -1 if alternative == "less" else 1
     revealed, sign = mask(sets, side * adjusted, magnitude, rng)
@@ -140,6 +155,7 @@ def discover(
         tree=None if tree is None else tree.assign(selected=tree["group"].isin(selected)),
         groups=table["group"].take(codes).set_axis(sets.labels.rename(matched_set)),
         obstacle=find_obstacle(evidence, request, found),
+        notes=sample.notes,
         method=found.plan.method,
         k=found.plan.k,
         cutoff=found.plan.cutoff,
@@ -183,7 +199,7 @@ def _one_score(
 def _given_groups(sets: MatchedSets, column: pd.Series) -> tuple[np.ndarray, pd.DataFrame]:
     groups = encode(column, categorical=True)
     assert groups.codes is not None
-    codes, shared = sets.constant(groups.codes.astype(int))
+    codes, shared = sets.first(groups.codes.astype(int)), ~sets.varies(groups.codes)
     remedy = f"Match exactly on {column.name!r}, or pass it in covariates= and leave out group="
     refuse(sets.labels, ~shared, f"These matched sets span more than one group of {column.name!r}", remedy)
     example = np.empty(len(groups.levels), dtype=int)

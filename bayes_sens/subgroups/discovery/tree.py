@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
-from bayes_sens.core.columns import encode, label
-from bayes_sens.subgroups.bounds.sets import MatchedSets, read_numbers
+from bayes_sens.core.columns import encode, label, numbers
+from bayes_sens.subgroups.bounds.sets import MatchedSets
 
 MAX_LEVELS = 100
 
@@ -43,8 +43,8 @@ class Feature:
 def set_features(sets: MatchedSets, column: pd.Series) -> list[Feature]:
     name = str(column.name)
     if column.dtype.kind in "mM" or (column.dtype.kind in "iuf" and column.nunique() > 2):
-        values = read_numbers(sets, column)
-        return [Feature(name, sets.mean(values), bool(sets.constant(values)[1].all()))]
+        values = numbers(column)
+        return [Feature(name, sets.mean(values), not sets.varies(values).any())]
     covariate = encode(column)
     if covariate.codes is None:
         covariate = encode(column, categorical=True)
@@ -54,7 +54,7 @@ def set_features(sets: MatchedSets, column: pd.Series) -> list[Feature]:
             f"The covariate {name!r} has {len(covariate.levels):,} levels and the limit is {MAX_LEVELS}. "
             "Merge its levels, or pass it as group=."
         )
-    exact = bool(sets.constant(covariate.codes)[1].all())
+    exact = not sets.varies(covariate.codes).any()
     other = covariate.levels[0] if len(covariate.levels) == 2 else None
     return [
         Feature(
