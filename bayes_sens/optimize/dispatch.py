@@ -6,9 +6,11 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from bayes_sens.core.checks import choice
+from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
 from bayes_sens.optimize import dual, dual_ascent, multistart, slsqp
-from bayes_sens.optimize.constraints import Constraint, deepest_reversal, space_constraints, user_constraints
+from bayes_sens.optimize.constraints import FEASIBLE, Constraint, space_constraints, stacked, user_constraints
+from bayes_sens.optimize.feasibility import deepest_reversal
 from bayes_sens.optimize.result import WorstCase
 from bayes_sens.optimize.solution import ConvergenceError, Solution, solution
 from bayes_sens.spaces import Space, bind
@@ -33,8 +35,16 @@ def worst_case(
         "dual-ascent" is the paper's algorithm. "auto" runs SLSQP from the dual's point, or the dual alone
         on a large space.
     constraints
-        SciPy's LinearConstraint, NonlinearConstraint or Bounds on the flat coordinates: one per stratum,
+        SciPy's LinearConstraint, NonlinearConstraint, Bounds or dicts, on the flat coordinates: one per stratum,
         in the order of `study.strata(by)`; for confounding, every r0 = eps0 and then every r1 = 1 / eps1.
+        If they leave no reversal, the result is not `reachable`. Where the space or a constraint is not linear,
+        the answer is the best of several local searches, and its `gap` is NaN.
+
+    Examples
+    --------
+    >>> study = bs.Study.from_estimates(bs.datasets.simulation_table(), covariates=["x1", "x2", "x3", "x4"])
+    >>> bs.worst_case(study, bs.Confounding()).reachable
+    True
     """
     choice("method", method, SOLVERS)
     return solve(bind(study, space, delta), method, constraints, polish=True)
@@ -47,10 +57,15 @@ def solve(
         slsqp.check_size(problem)
     extra = user_constraints(problem, constraints)
     if method.startswith("dual") and (extra or not problem.linear):
-        raise ValueError(f'method={method!r} takes one linear space and no constraints. Use method="slsqp".')
+        raise ValueError(
+            f"{option('method', method)} takes one linear space and no constraints. Use {option('method', 'slsqp')}."
+        )
     found = _solve(problem, method, extra, polish) if problem.reachable else None
     if found is None:
-        return WorstCase(np.inf, 0.0, "geometry", np.full(len(problem.assumed), np.nan), bool(extra), problem)
+        proven = not problem.reachable or (problem.linear and all(c.linear.all() for c in extra))
+        nowhere = np.full(len(problem.assumed), np.nan)
+        gap, method = (0.0, "geometry") if proven else (np.nan, "slsqp")
+        return WorstCase(np.inf, gap, method, nowhere, bool(extra), problem)
     found.point.flags.writeable = False
     return WorstCase(found.divergence, found.gap, found.method, found.point, bool(extra), problem)
 
@@ -61,8 +76,14 @@ def _solve(problem: Problem, method: str, extra: list[Constraint], polish: bool)
         return solution(problem, problem.assumed.copy(), 0.0, "geometry")
     if not problem.linear:
         return multistart.solve(problem, _optima_of_parts(problem), extra)
+    if not all(constraint.linear.all() for constraint in extra):
+        # The optimum under the linear constraints alone is the answer if it meets the others too.
+        relaxed = _solve(problem, method, [c for c in extra if c.linear.all()], polish)
+        if relaxed is None or stacked(extra).violation(relaxed.point) <= FEASIBLE:
+            return relaxed
+        return multistart.solve(problem, [relaxed.point], extra)
     if extra:
-        deepest = deepest_reversal(problem, [*space_constraints(problem), *extra])
+        deepest = deepest_reversal(problem, stacked([space_constraints(problem), *extra]))
         return None if deepest is None else slsqp.solve(problem, (problem.assumed + deepest) / 2, extra)
     if problem.on_edge:
         return solution(problem, problem.extreme.copy(), problem.divergence(problem.extreme), "geometry")

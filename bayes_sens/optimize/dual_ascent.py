@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
 from bayes_sens.optimize.dual import first_guess
 from bayes_sens.optimize.solution import ConvergenceError, Solution, lagrangian_bound, solution
@@ -28,4 +29,6 @@ def solve(problem: Problem) -> Solution:
         # The paper leaves the rate open: grow it while the dual climbs, and cut it on an overshoot.
         rate *= 1.2 if np.sign(margin) == np.sign(last_margin) else 0.4
         multiplier, last_margin = max(multiplier + rate * margin, 0.0), margin
-    raise ConvergenceError(f'Dual ascent did not converge in {ASCENT_STEPS:,} steps. Use method="dual".')
+    raise ConvergenceError(
+        f"Dual ascent did not converge in {ASCENT_STEPS:,} steps. Use {option('method', 'dual')}."
+    )

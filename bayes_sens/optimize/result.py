@@ -12,6 +12,7 @@ import pandas as pd
 from bayes_sens.core import wording
 from bayes_sens.core.checks import listing
 from bayes_sens.core.display import Displayed, Summary, format_number
+from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
 from bayes_sens.core.strata import THIN_ARM
 
@@ -89,6 +90,10 @@ class WorstCase(Displayed):
     def _finding(self) -> str:
         goal = wording.reversal_phrase(self._problem.decision)
         if not self.reachable:
+            if math.isnan(self.gap):
+                return (
+                    f"A search from many starts found no violation within the constraints that takes {goal}."
+                )
             return f"No violation in this space takes {goal}."
         return f"The smallest violation that takes {goal}: {self.tipping_point}."
 
@@ -97,18 +102,21 @@ class WorstCase(Displayed):
         if self.thin_strata:
             cautions.append(
                 f"This rests on strata with under {THIN_ARM} people in an arm: {listing(self.thin_strata, 3)}. "
-                f"Give the space pool={THIN_ARM} to join them."
+                f"Give the space {option('pool', THIN_ARM)} to join them."
             )
         if self.held:
             cautions.append(f"Held as assumed, since they cannot move tau: {listing(self.held, 3)}.")
         if unshared := max((block.strata.unshared for block in self._problem.blocks), key=abs):
             cautions.append(
                 f"Controls in strata with no treated add {format_number(unshared)} to the estimate. That part "
-                "stays fixed, unless pool= joins them to other strata."
+                f"stays fixed, unless {option('pool')} joins them to other strata."
             )
-        return cautions + [wording.NOISE_WARNING] * self._problem.decision.covers_delta
+        if self._problem.decision.covers_delta:
+            cautions.append(wording.NOISE_WARNING)
+        return cautions
 
     def _summary(self) -> Summary:
         title = f"Worst case {format_number(self.value)} for {self.space}"
-        title += ", under the given constraints" * self.constrained
+        if self.constrained:
+            title += ", under the given constraints"
         return Summary(title, [self._finding(), *self._cautions()], self.optimum if self.reachable else None)

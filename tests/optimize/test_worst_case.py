@@ -94,8 +94,6 @@ def test_constraints_can_put_a_reversal_out_of_reach():
 
 
 def test_a_solver_that_has_not_converged_raises(monkeypatch):
-    with pytest.raises(bs.ConvergenceError):
-        bs.worst_case(THREE, SHIFT, constraints=NonlinearConstraint(lambda p: p[0] ** 2, 0.5, 1))
     monkeypatch.setattr(dual_ascent, "ASCENT_STEPS", 2)
     with pytest.raises(bs.ConvergenceError):
         bs.worst_case(THREE, SHIFT, method="dual-ascent")
