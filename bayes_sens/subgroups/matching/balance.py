@@ -9,33 +9,39 @@ from bayes_sens.core.columns import Covariate
 
 
 def balance_table(covariates: Sequence[Covariate], treated: np.ndarray, weight: np.ndarray) -> pd.DataFrame:
-    """Means by arm and their standardised difference, for each continuous covariate and each level.
+    """Means by arm, their standardised difference and the variance ratio, for each number and each level.
 
     Both differences are in the same unit: the root of the mean of the two arms' variances before matching.
+    A level has no variance ratio, since its share fixes its variance.
     """
     arms = np.stack([treated, ~treated, treated * weight, ~treated * weight])
     arms /= arms.sum(axis=1, keepdims=True)
-    names, means, variances = [], [], []
+    names, means, variances, continuous = [], [], [], []
     for covariate in covariates:
         if covariate.codes is None:
             assert covariate.values is not None
             mean = arms @ covariate.values
             names.append(covariate.name)
             means.append(mean)
-            variances.append([arms[arm] @ (covariate.values - mean[arm]) ** 2 for arm in (0, 1)])
+            variances.append([arm @ (covariate.values - m) ** 2 for arm, m in zip(arms, mean, strict=True)])
+            continuous.append(covariate.name)
         else:
             shares = np.column_stack([np.bincount(covariate.codes, arm) for arm in arms])
-            for level, share in list(zip(covariate.levels, shares, strict=True))[len(shares) == 2 :]:
+            levels = list(zip(covariate.levels, shares, strict=True))
+            for level, share in levels[1:] if len(levels) == 2 else levels:
                 names.append(f"{covariate.name}={level}")
                 means.append(share)
-                variances.append(share[:2] * (1 - share[:2]))
+                variances.append(share * (1 - share))
 
-    centre = np.array(means)
-    spread = np.sqrt(np.maximum(np.mean(variances, axis=1), 0))
+    centre, variance = np.array(means).T, np.maximum(variances, 0).T
+    spread = np.sqrt(variance[:2].mean(axis=0))
     table: dict[str, np.ndarray] = {}
-    for stage, (one, other) in (("before", centre.T[:2]), ("after", centre.T[2:])):
-        differs = ~np.isclose(one, other, rtol=1e-12, atol=0)
-        with np.errstate(divide="ignore"):  # infinite for a covariate that is constant in each arm
-            smd = np.divide(one - other, spread, out=np.zeros(len(names)), where=differs)
-        table |= {f"treated_{stage}": one, f"control_{stage}": other, f"smd_{stage}": smd}
+    with np.errstate(divide="ignore", invalid="ignore"):  # for a covariate that is constant in an arm
+        for stage, (one, other) in (("before", centre[:2]), ("after", centre[2:])):
+            differs = ~np.isclose(one, other, rtol=1e-12, atol=0)
+            smd = np.where(differs, (one - other) / spread, 0)
+            table |= {f"treated_{stage}": one, f"control_{stage}": other, f"smd_{stage}": smd}
+        unbiased = variance / (1 - np.einsum("ij,ij->i", arms, arms))[:, None]
+        for stage, (one, other) in (("before", unbiased[:2]), ("after", unbiased[2:])):
+            table[f"variance_ratio_{stage}"] = np.where(np.isin(names, continuous), one / other, np.nan)
     return pd.DataFrame(table, index=pd.Index(names, name="covariate"))

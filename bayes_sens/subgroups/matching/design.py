@@ -1,20 +1,37 @@
-"""Match treated units to controls, without replacement."""
+"""Match treated units and controls into sets, without replacement."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from bayes_sens.core.checks import choice, listing, names, positive, seed, whole
-from bayes_sens.core.columns import Covariate, complete_rows, encode, require_columns, treatment_indicator
-from bayes_sens.core.regression import design_matrix, fit_regression
-from bayes_sens.subgroups.matching.assign import MAX_OPTIMAL_ENTRIES, Arm, greedy, optimal
+from bayes_sens.core.checks import choice, finite, listing, names, positive, seed, whole
+from bayes_sens.core.columns import (
+    Covariate,
+    as_frame,
+    complete_rows,
+    encode,
+    numbers,
+    require_columns,
+    treatment_indicator,
+)
+from bayes_sens.core.options import option
 from bayes_sens.subgroups.matching.balance import balance_table
+from bayes_sens.subgroups.matching.full import full
+from bayes_sens.subgroups.matching.greedy import greedy
+from bayes_sens.subgroups.matching.optimal import optimal
+from bayes_sens.subgroups.matching.pool import Links, Pool, make_pool
 from bayes_sens.subgroups.matching.result import Matching, unmatched_table
+from bayes_sens.subgroups.matching.score import fitted_score, given_score, sphered
+from bayes_sens.subgroups.matching.sets import ESTIMANDS, set_numbers, set_weights, without_lean
 from bayes_sens.subgroups.options import generator
 
-_METHODS = {"greedy": greedy, "optimal": optimal}
+METHODS = ("greedy", "optimal", "full")
+DISTANCES = ("propensity", "mahalanobis")
+AUTO_CALIPER = 0.2
+MAX_RATIO = 1000
 
 
 def match(
@@ -22,11 +39,16 @@ def match(
     *,
     treatment: str,
     covariates: Sequence[str],
-    ratio: int = 1,
-    caliper: float | None = 0.2,
-    exact: str | Sequence[str] = (),
-    distance: str = "propensity",
     method: str = "greedy",
+    estimand: str = "att",
+    ratio: float = 1,
+    max_ratio: int | None = None,
+    distance: str = "propensity",
+    score: str | None = None,
+    terms: str = "auto",
+    caliper: float | Literal["auto"] | None = "auto",
+    calipers: Mapping[str, float] | None = None,
+    exact: str | Sequence[str] = (),
     matched_set: str = "set",
     treated: Hashable | None = None,
     categorical: str | Sequence[str] = (),
@@ -34,28 +56,37 @@ def match(
     unit_id: str | None = None,
     random_seed: int | None = 1,
 ) -> Matching:
-    """Match each treated unit to up to `ratio` controls, none of which is used twice.
+    """Put treated units and controls that are alike into sets. No unit is used twice.
 
     Parameters
     ----------
     data
         A row per unit.
     treatment, covariates
-        Column names. The propensity is a main-effects logistic regression on the covariates. Text, booleans
-        and integers with at most ten levels are categories, as are the columns in `categorical`.
-    ratio
-        The controls sought for each treated unit. A unit that finds fewer keeps those it finds.
+        Column names. Text, booleans and integers with at most ten levels are categories, as are the columns
+        in `categorical`.
+    method
+        "greedy" takes the closest pairs first, and "optimal" finds the least total distance. "full" does
+        that while keeping everyone within reach, in sets with one treated unit or one control.
+    estimand
+        Whom the weights speak for. Under "att" each treated unit seeks controls, and under "atc" each control
+        seeks treated units. "ate" needs a full match.
+    ratio, max_ratio
+        The partners sought for each unit. One that finds fewer keeps those it finds. With `max_ratio`, each
+        gets from 1 to that many, and `ratio` is the mean sought. In a full match `max_ratio` holds both ways.
+    distance
+        "propensity" (the gap in the score) or "mahalanobis" (with the covariance pooled within arms).
+    score
+        A column to use, as it stands, in place of the fitted logit of the propensity.
+    terms
+        "auto" adds to the logistic regression the interactions and curves that the data demand. "main" does not.
     caliper
-        The most by which a control's logit propensity may differ from its treated unit's, in standard
-        deviations of that logit over all rows. None sets no limit.
+        The widest gap in the score between linked units, in standard deviations of the score. None sets no
+        limit. "auto" is 0.2, and also keeps the gaps from leaning one way, which a test would read as an effect.
+    calipers
+        The widest gap in other columns, in their own units (days for dates), as in ``{"age": 5}``.
     exact
         Columns on which the units of a set must agree.
-    distance
-        "propensity" (on the logit scale) or "mahalanobis" (with the covariance pooled within arms).
-    method
-        "greedy" lets the treated take their nearest free control in rounds, the highest propensity first.
-        "optimal" matches as many as it can at the least total distance; in each exact stratum,
-        ratio x treated x controls may be at most 50 million.
     matched_set
         The name of the new column that numbers the sets.
     treated
@@ -65,75 +96,154 @@ def match(
     unit_id
         A column that identifies units, to check that none appears twice.
     random_seed
-        Breaks ties between equally good controls. The order of the rows never does.
+        Breaks ties, together with `unit_id` or else the index. The order of the rows and other columns never do.
+
+    Examples
+    --------
+    >>> men = bs.datasets.nsw()
+    >>> matched = bs.subgroups.match(men, treatment="treat", covariates=["age", "educ"], ratio=1, caliper=None)
+    >>> matched.data["set"].nunique()
+    185
     """
-    covariates, exact = names("covariates", covariates), names("exact", exact)
-    categorical, random_seed = names("categorical", categorical), seed(random_seed)
-    ratio, caliper = whole("ratio", ratio, 1, 1000), None if caliper is None else positive("caliper", caliper)
-    choice("distance", distance, ("propensity", "mahalanobis"))
-    choice("method", method, _METHODS)
-    used = list(dict.fromkeys([treatment, *covariates, *exact]))
-    require_columns(data, [*used, *categorical, *([] if unit_id is None else [unit_id])])
-    _check_columns(data, treatment, covariates, exact, matched_set, unit_id)
+    data, covariates, exact = as_frame(data), names("covariates", covariates), names("exact", exact)
+    categorical, random_seed, limits = names("categorical", categorical), seed(random_seed), _limits(calipers)
+    choice("distance", distance, DISTANCES)
+    choice("terms", terms, ("auto", "main"))
+    ratio, max_ratio = _checked_shape(method, estimand, ratio, max_ratio)
+    auto = isinstance(caliper, str) and caliper == "auto"
+    reach = AUTO_CALIPER if auto else None if caliper is None else positive("caliper", caliper)
+    given = () if score is None else names("score", [score])
+    matched_on = list(dict.fromkeys([*covariates, *exact, *limits, *given]))
+    require_columns(data, [treatment, *matched_on, *categorical, *([] if unit_id is None else [unit_id])])
+    _check_columns(data, treatment, matched_on, matched_set, unit_id)
+    if not covariates and (score is None or distance == "mahalanobis"):
+        raise ValueError(f"{option('covariates')} is empty. Name at least one column to match on.")
 
+    used = [treatment, *sorted(matched_on)]
     complete, _ = complete_rows(data[used].reset_index(drop=True), used, missing)
-    shuffle = _random_order(complete, data, unit_id, generator(random_seed, "match"))
+    labels = (data.index if unit_id is None else pd.Index(data[unit_id]))[complete.index]
+    shuffle = _random_order(complete, labels, generator(random_seed, "match"))
     rows, z = complete.index.to_numpy()[shuffle], treatment_indicator(complete[treatment], treated)[shuffle]
-    terms = [encode(complete[name], categorical=name in categorical).take(shuffle) for name in covariates]
-    strata = [encode(complete[name], categorical=True).take(shuffle) for name in exact]
-    stratum = _stratum_codes(strata, len(z))
-    if method == "optimal":
-        _check_optimal_size(stratum, z, ratio)
+    measured = {name: _measured(complete[name])[shuffle] for name in [*limits, *given]}
+    strata = {name: encode(complete[name], categorical=True).take(shuffle) for name in exact}
+    columns = {
+        name: encode(complete[name], categorical=name in categorical).take(shuffle) for name in covariates
+    }
+    modelled = [columns[name] for name in sorted(covariates)]
+    for name in matched_on:  # the balance table has them all
+        columns.setdefault(name, strata.get(name) or Covariate(name, values=measured.get(name)))
+    stratum = _stratum_codes([strata[name] for name in sorted(exact)], len(z))
 
-    design = design_matrix(terms)
-    model = fit_regression(design, z, logistic=True)
-    score = model.linear_predictor(design)
-    points = score[:, None] if distance == "propensity" else _sphered(model.features(design)[:, 1:], z)
-    width = np.inf if caliper is None else caliper * score.std(ddof=1)
-    leader = _leaders(Arm(score, points), z, stratum, method, ratio, width)
-    if not (matched := leader >= 0).any():
+    if score is None:
+        scored = fitted_score(modelled, z, terms)
+    else:
+        scored = given_score(measured[score], modelled, z)
+    seeks = ~z if estimand == "atc" and method != "full" else z
+    pool = make_pool(
+        seeks,
+        scored.values,
+        np.inf if reach is None else reach * scored.spread,
+        stratum,
+        sphered(modelled, z) if distance == "mahalanobis" else None,
+        [(measured[name], limit) for name, limit in limits.items()],
+    )
+    links = _links(pool, method, ratio, max_ratio, auto)
+    number = set_numbers(without_lean(links, scored.values) if auto else links, len(z))
+    if not number.any():
         raise ValueError(
-            "No treated unit has a control within the caliper and its exact stratum. Widen the caliper, match "
-            "exactly on fewer columns, or leave out a covariate that determines the treatment."
+            f"No treated unit has a control within the caliper and its exact stratum. Widen {option('caliper')}, "
+            "match exactly on fewer columns, or leave out a covariate that determines the treatment."
         )
 
-    set_number = np.cumsum(z & matched)[leader]
-    members = np.flatnonzero(matched)
-    members = members[np.argsort((2 * set_number[members] - z[members]) * len(z) + members)]
-    weight = matched / np.where(z | ~matched, 1, np.bincount(leader[matched], minlength=len(z))[leader] - 1)
-    propensity = np.full(len(data), np.nan)
-    propensity[rows] = expit(score)
+    members = np.flatnonzero(number)
+    members = members[np.argsort((2 * number[members] - z[members]) * len(z) + members)]
+    weight, every_score = set_weights(number, z, estimand), np.full(len(data), np.nan)
+    every_score[rows] = scored.values
     return Matching(
-        data=data.take(rows[members]).assign(**{matched_set: set_number[members]}),
-        balance=balance_table(terms + [term for term in strata if term.name not in covariates], z, weight),
-        unmatched=unmatched_table(data.index, rows, z, matched, stratum),
-        propensity=pd.Series(propensity, data.index, name="propensity"),
-        separated=model.separated,
+        data=data.take(rows[members]).assign(**{matched_set: number[members]}),
+        weights=pd.Series(weight[members], data.index[rows[members]], name="weight"),
+        balance=balance_table(list(columns.values()), z, weight),
+        unmatched=unmatched_table(
+            data.index, rows, z, seeks | (method == "full"), stratum, links, number > 0
+        ),
+        score=pd.Series(every_score, data.index, name="score"),
+        propensity=pd.Series(expit(every_score) if score is None else np.nan, data.index, name="propensity"),
+        terms=scored.terms,
+        separated=scored.separated,
+        lean=float(weight @ np.where(z, scored.values, -scored.values) / (weight @ z) / (scored.spread or 1)),
+        treatment=treatment,
+        treated=treated,
+        covariates=covariates,
+        categorical=categorical,
         matched_set=matched_set,
-        ratio=ratio,
-        caliper=caliper,
-        distance=distance,
         method=method,
+        estimand=estimand,
+        ratio=ratio,
+        max_ratio=max_ratio,
+        distance=distance,
+        caliper=reach,
+        calipers=limits,
         exact=exact,
         random_seed=random_seed,
+        _treated=z[members],
     )
 
 
+def _links(pool: Pool, method: str, ratio: float, max_ratio: int | None, auto: bool) -> Links:
+    """The linked rows."""
+    if method == "full":
+        seekers, partners = full(pool, max_ratio)
+    elif method == "greedy":
+        seekers, partners = greedy(pool, ratio, max_ratio)
+    else:
+        # To match as many as it can, an optimal match stretches a whole chain of pairs to the caliper.
+        counts = np.bincount(greedy(pool, ratio, max_ratio)[0], minlength=len(pool.seekers)) if auto else None
+        seekers, partners = optimal(pool, ratio, max_ratio, counts)
+    return pool.seekers.row[seekers], pool.partners.row[partners]
+
+
+def _checked_shape(
+    method: str, estimand: str, ratio: float, max_ratio: int | None
+) -> tuple[float, int | None]:
+    choice("method", method, METHODS)
+    choice("estimand", estimand, ESTIMANDS)
+    if estimand == "ate" and method != "full":
+        raise ValueError(
+            f"{option('estimand', 'ate')} needs {option('method', 'full')}, the one method that keeps both arms."
+        )
+    if method == "full" and ratio != 1:
+        raise ValueError(
+            f"A full match chooses its own ratios. Leave out {option('ratio')}, or cap them with {option('max_ratio')}."
+        )
+    if max_ratio is None:
+        return whole("ratio", ratio, 1, MAX_RATIO), None
+    max_ratio = whole("max_ratio", max_ratio, 2, MAX_RATIO)
+    if method != "full" and not 1 < finite("ratio", ratio) <= max_ratio:
+        raise ValueError(
+            f"With {option('max_ratio', max_ratio)}, {option('ratio')} is the mean number of partners sought: "
+            f"above 1 and at most {max_ratio}. Got {ratio!r}."
+        )
+    return ratio, max_ratio
+
+
+def _limits(calipers: Mapping[str, float] | None) -> dict[str, float]:
+    if not isinstance(calipers := {} if calipers is None else calipers, Mapping):
+        raise TypeError(
+            f'calipers must map columns to their widest gaps, as in {{"age": 5}}; got {calipers!r}.'
+        )
+    return {
+        name: positive(f"The caliper of {name!r}", calipers[name]) for name in names("calipers", calipers)
+    }
+
+
 def _check_columns(
-    data: pd.DataFrame,
-    treatment: str,
-    covariates: Sequence[str],
-    exact: Sequence[str],
-    matched_set: str,
-    unit_id: str | None,
+    data: pd.DataFrame, treatment: str, matched_on: Sequence[str], matched_set: str, unit_id: str | None
 ) -> None:
-    if not covariates:
-        raise ValueError("covariates is empty. Name at least one column to match on.")
-    if treatment in (*covariates, *exact):
-        raise ValueError(f"{treatment!r} is the treatment. Remove it from covariates and exact.")
+    if treatment in matched_on:
+        raise ValueError(f"{treatment!r} is the treatment. Remove it from the columns to match on.")
     if matched_set in data.columns:
         raise ValueError(
-            f"The data already has a column {matched_set!r}. Name the new one with matched_set=."
+            f"The data already has a column {matched_set!r}. Name the new one with {option('matched_set')}."
         )
     if unit_id is not None and len(repeated := data[unit_id][data[unit_id].duplicated()].unique()):
         raise ValueError(
@@ -141,29 +251,15 @@ def _check_columns(
         )
 
 
-def _check_optimal_size(stratum: np.ndarray, z: np.ndarray, ratio: int) -> None:
-    entries = ratio * int((np.bincount(stratum, z) * np.bincount(stratum, ~z)).max())
-    if entries > MAX_OPTIMAL_ENTRIES:
-        raise ValueError(
-            f"An optimal match would weigh {entries:,} pairings (ratio x treated x controls) and the limit is "
-            f'{MAX_OPTIMAL_ENTRIES:,}. Split the problem with exact=, or use method="greedy".'
-        )
-
-
-def _random_order(
-    used: pd.DataFrame, data: pd.DataFrame, unit_id: str | None, rng: np.random.Generator
-) -> np.ndarray:
+def _random_order(used: pd.DataFrame, labels: pd.Index, rng: np.random.Generator) -> np.ndarray:
     """A uniformly random order of the rows that is the same however they were sorted.
 
-    Rows are put in a standard order by their contents, then shuffled. Columns that play no part in the
-    match only tell apart rows that are otherwise alike.
+    Rows are put in a standard order by what they are matched on and then by their labels, and shuffled.
     """
     keys = pd.util.hash_pandas_object(used, index=False).to_numpy()
     order = np.argsort(keys)
     if (keys[order[1:]] == keys[order[:-1]]).any():
-        rest = (data if unit_id is None else data[[unit_id]]).take(used.index)
-        rest = rest.astype(dict.fromkeys(rest.columns[rest.dtypes == "object"], str))  # lists have no hash
-        order = np.lexsort((pd.util.hash_pandas_object(rest, index=False), keys))
+        order = np.lexsort((pd.util.hash_pandas_object(labels), keys))
     return rng.permutation(order)
 
 
@@ -174,26 +270,6 @@ def _stratum_codes(strata: list[Covariate], n_rows: int) -> np.ndarray:
     return stratum
 
 
-def _sphered(features: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """Coordinates in which the covariance within arms is the identity."""
-    if features.shape[1] == 0:
-        return np.zeros((len(z), 1))
-    residuals = features - np.where(z[:, None], features[z].mean(axis=0), features[~z].mean(axis=0))
-    variance, axes = np.linalg.eigh(residuals.T @ residuals / len(z))
-    return features @ (axes / np.sqrt(np.maximum(variance, 1e-10)))
-
-
-def _leaders(
-    units: Arm, z: np.ndarray, stratum: np.ndarray, method: str, ratio: int, width: float
-) -> np.ndarray:
-    """For each row, the row of its set's treated unit, or -1."""
-    leader = np.full(len(z), -1)
-    order = np.lexsort((units.score, stratum))
-    for members in np.split(order, np.cumsum(np.bincount(stratum))[:-1]):
-        treated, controls = members[z[members]], members[~z[members]]
-        if len(treated) and len(controls):
-            arms = (Arm(units.score[arm], units.points[arm]) for arm in (treated, controls))
-            owner = _METHODS[method](next(arms), next(arms), ratio, width)
-            leaders = treated[owner[owner >= 0]]
-            leader[controls[owner >= 0]] = leader[leaders] = leaders
-    return leader
+def _measured(column: pd.Series) -> np.ndarray:
+    """A column's numbers, with dates and durations in days."""
+    return numbers((column - column.min()) / pd.Timedelta(days=1) if column.dtype.kind in "mM" else column)

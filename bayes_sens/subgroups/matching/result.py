@@ -1,16 +1,28 @@
 """The result of matching, and what it says of itself."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayes_sens.core.columns import require_columns
 from bayes_sens.core.display import Displayed, Summary, format_number
+from bayes_sens.core.options import option
+from bayes_sens.study import Study
+from bayes_sens.subgroups.matching.pool import Links
+from bayes_sens.subgroups.matching.sets import set_weights
 
+_MISSING, _LEANING = "missing values", "dropped to balance the score"
 _REASONS = (
-    "missing values",
+    _MISSING,
+    _LEANING,
     "control not needed",
+    "treated unit not needed",
+    "no treated unit in its exact stratum",
     "no control in its exact stratum",
+    "no free treated unit in reach",
     "no free control in reach",
 )
 
@@ -23,64 +35,156 @@ class Matching(Displayed):
     ----------
     data
         The matched rows, with their index and all their columns, and the column `matched_set`. Sets are
-        numbered from 1, and the treated unit leads each.
+        numbered from 1, and the treated come first in each.
+    weights
+        For each row of `data`: each arm of a set weighs as much as the set's units that `estimand` is about.
     balance
-        A row per continuous covariate and per level: the arms' means and their standardised difference,
-        as `treated_before`, `control_before`, `smd_before` and the same for `after`, where the controls of
-        a set share one unit of weight.
+        A row per continuous covariate and per level: the arms' means, their standardised difference and the
+        treated arm's variance over the controls', as `treated_before`, `control_before`, `smd_before` and
+        `variance_ratio_before`, and the same for `after`, under `weights`.
     unmatched
         For each row that was left out, under its index: whether it is `treated`, and the `reason`.
-    propensity
-        Each row's fitted chance of treatment, under its index; NaN for a row with missing values.
+    score, propensity
+        Each row's score and fitted chance of treatment, under its index. Both are NaN for a row with missing
+        values, and the propensity is NaN where the score was given.
+    terms
+        The interactions and curves that were added to the propensity model.
     separated
-        Whether the covariates predict some treatments perfectly, so that the fit needed a small penalty.
-    matched_set, ratio, caliper, distance, method, exact, random_seed
+        Whether the covariates predict some treatments perfectly.
+    lean
+        The treated arm's mean score less the controls', after matching, in the caliper's standard deviations.
+    treatment, treated, covariates, categorical, matched_set, method, estimand, ratio, max_ratio, distance, \
+caliper, calipers, exact, random_seed
         The settings.
     """
 
     data: pd.DataFrame
+    weights: pd.Series
     balance: pd.DataFrame
     unmatched: pd.DataFrame
+    score: pd.Series
     propensity: pd.Series
+    terms: tuple[str, ...]
     separated: bool
+    lean: float
+    treatment: str
+    treated: Hashable | None
+    covariates: tuple[str, ...]
+    categorical: tuple[str, ...]
     matched_set: str
-    ratio: int
-    caliper: float | None
-    distance: str
     method: str
+    estimand: str
+    ratio: float
+    max_ratio: int | None
+    distance: str
+    caliper: float | None
+    calipers: dict[str, float]
     exact: tuple[str, ...]
     random_seed: int
+    _treated: np.ndarray
+
+    def study(self, *, outcome: str, **options: Any) -> Study:
+        """Return a Study of the matched sample, under its weights and with each set as a cluster.
+
+        Other options go to `Study.from_data`. The covariates are those of the match unless others are given.
+        A `cluster` must hold whole sets. A row dropped for a missing value leaves its weight to the rest of
+        its arm in the set, and a set that loses an arm gets no weight.
+
+        Examples
+        --------
+        >>> matched = bs.subgroups.match(bs.datasets.nsw(), treatment="treat", covariates=["age", "educ"])
+        >>> matched.study(outcome="re78").estimand
+        'att'
+        """
+        if fixed := options.keys() & {"treatment", "treated", "estimand", "weights", "weight_type"}:
+            raise ValueError(f"The match decides {option(min(fixed))} for its study. Leave it out here.")
+        covariates = options.setdefault("covariates", self.covariates)
+        covariates = [covariates] if isinstance(covariates, str) else list(covariates)
+        options.setdefault("categorical", [name for name in self.categorical if name in covariates])
+        cluster = options["cluster"] = options.get("cluster") or self.matched_set
+        require_columns(self.data, [outcome, cluster, *covariates])
+        if self.data.groupby(self.data[self.matched_set].to_numpy())[cluster].nunique().max() > 1:
+            raise ValueError(f"Some sets span several clusters. Match with {cluster!r} in {option('exact')}.")
+
+        needed = covariates if options.get("missing") == "model" else [outcome, *covariates]
+        complete = self.data[needed].notna().all(axis=1).to_numpy()
+        weight = set_weights(self.data[self.matched_set].to_numpy() * complete, self._treated, self.estimand)
+        name = "weight"
+        while name in self.data:
+            name = f"matching {name}"
+        return Study.from_data(
+            self.data.assign(**{name: np.where(complete, weight, 1.0)}),  # the study reports the incomplete
+            treatment=self.treatment,
+            treated=self.treated,
+            outcome=outcome,
+            # The weights make both arms stand for the estimand's people.
+            estimand="att" if self.estimand == "att" else "ate",
+            weights=name,
+            weight_type="sampling",
+            **options,
+        )
 
     def _summary(self) -> Summary:
-        sizes = self.data[self.matched_set].value_counts()
-        sentences = [f"{len(sizes):,} treated units were matched to {sizes.sum() - len(sizes):,} controls."]
-        if short := int((sizes <= self.ratio).sum()):
-            sentences.append(f"{short:,} of the sets have fewer than {self.ratio} controls.")
-        incomplete = self.unmatched["reason"] == _REASONS[0]
-        if lost := int(self.unmatched["treated"][~incomplete].sum()):
-            sentences.append(f"{lost:,} treated units found no control, so results do not speak for them.")
-        if incomplete.any():
-            sentences.append(f"{incomplete.sum():,} rows were left out for missing values.")
+        sizes, treated = self.data[self.matched_set].value_counts(), self._treated.sum()
+        sentences = [f"{treated:,} treated units were matched to {len(self.data) - treated:,} controls."]
+        if self.method == "full" or self.max_ratio:
+            sentences.append(f"They form {len(sizes):,} sets of {sizes.min():,} to {sizes.max():,} units.")
+        elif short := int((sizes <= self.ratio).sum()):
+            partners = "treated units" if self.estimand == "atc" else "controls"
+            sentences.append(f"{short:,} of the sets have fewer than {self.ratio} {partners}.")
+        sentences += self._losses()
+        if self.terms:
+            sentences.append(f"The propensity model also has: {', '.join(self.terms)}.")
         if self.separated:
             sentences.append("The covariates predict some treatments perfectly: the arms overlap poorly.")
         before, after = self.balance["smd_before"].abs(), self.balance["smd_after"].abs()
         sentences.append(
             f"The largest standardised difference went from {format_number(before.max())} to "
             f"{format_number(after.max())} ({after.idxmax()})."
-            + " Above 0.1 is commonly read as imbalance: try a tighter caliper."
-            * bool(after.max() > 0.1)
         )
-        title = f"Matching (1:{self.ratio}, {self.method}, {self.distance})"
-        return Summary(title, sentences, self.balance[["smd_before", "smd_after"]].round(3))
+        if after.max() > 0.1:
+            sentences.append("Above 0.1 is commonly read as imbalance: try a tighter caliper.")
+        if abs(self.lean) * np.sqrt(len(sizes)) > 0.25:
+            sentences.append(
+                f"The arms still differ in the score by {format_number(abs(self.lean))} standard deviations, "
+                "which a test on this many sets can mistake for an effect."
+            )
+        ratio = f"1 to {self.max_ratio}" if self.max_ratio else self.ratio
+        shape = self.estimand.upper() if self.method == "full" else f"1:{ratio}"
+        shown = self.balance[["smd_before", "smd_after", "variance_ratio_after"]].dropna(axis=1, how="all")
+        return Summary(f"Matching ({shape}, {self.method}, {self.distance})", sentences, shown.round(3))
+
+    def _losses(self) -> list[str]:
+        sentences, reason = [], self.unmatched["reason"]
+        lost = self.unmatched["treated"][reason != _MISSING].astype(bool)
+        arms = {"treated units": (lost, "atc"), "controls": (~lost, "att")}
+        for arm, (rows, ignored_by) in arms.items():
+            if rows.any() and self.estimand != ignored_by:
+                sentences.append(f"{rows.sum():,} {arm} are unmatched, so results do not speak for them.")
+                if self.method != "full" and rows.sum() > len(self.data) / 20:
+                    sentences.append(f"A match with {option('method', 'full')} can keep more.")
+        if leaning := (reason == _LEANING).sum():
+            sentences.append(f"{leaning:,} rows were dropped because their gaps in the score leaned one way.")
+        if incomplete := (reason == _MISSING).sum():
+            sentences.append(f"{incomplete:,} rows were left out for missing values.")
+        return sentences
 
 
 def unmatched_table(
-    index: pd.Index, rows: np.ndarray, z: np.ndarray, matched: np.ndarray, stratum: np.ndarray
+    index: pd.Index,
+    rows: np.ndarray,
+    z: np.ndarray,
+    seeks: np.ndarray,
+    stratum: np.ndarray,
+    links: Links,
+    matched: np.ndarray,
 ) -> pd.DataFrame:
-    reason = np.zeros(len(index), dtype=int)
-    reason[rows] = np.select([matched, ~z, np.bincount(stratum, ~z)[stratum] == 0], [-1, 1, 2], 3)
-    treated = np.zeros(len(index), dtype=bool)
-    treated[rows] = z
+    """Why each row is in no set. The arrays are about the complete rows, whose positions are `rows`."""
+    one_arm = (np.bincount(stratum, z) * np.bincount(stratum, ~z) == 0)[stratum]
+    why = np.select([~seeks, one_arm], [2, 4], 6) + z
+    why[links[0]] = why[links[1]] = _REASONS.index(_LEANING)
+    reason, treated = np.zeros(len(index), dtype=int), np.zeros(len(index), dtype=bool)
+    reason[rows], treated[rows] = np.where(matched, -1, why), z
     columns = {
         "treated": pd.arrays.BooleanArray(treated, mask=reason == 0),
         "reason": pd.Categorical.from_codes(reason, _REASONS),

@@ -1,0 +1,67 @@
+"""What units are matched on: the propensity score, and the coordinates of the Mahalanobis distance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_sens.core.columns import Covariate
+from bayes_sens.core.regression import design_matrix, fit_regression
+
+CERTAIN = 30.0  # added to the logit of a level that holds one arm, where the fit would be infinite
+
+
+@dataclass(frozen=True)
+class Score:
+    values: np.ndarray
+    spread: float  # the caliper's unit: a standard deviation among the rows that could be in either arm
+    separated: bool = False
+    terms: tuple[str, ...] = ()
+
+
+def fitted_score(covariates: Sequence[Covariate], z: np.ndarray, terms: str) -> Score:
+    """The logit of the propensity. Rows in a level that holds one arm take no part in the fit."""
+    undecided = _in_shared_levels(covariates, z)
+    rows = slice(None) if undecided.all() else np.flatnonzero(undecided)
+    design = design_matrix(covariates)
+    model = fit_regression(design[rows], z[rows], logistic=True)
+    logit = model.linear_predictor(design).round(12)  # so that equal rows tie
+    logit[~undecided] += np.where(z[~undecided], CERTAIN, -CERTAIN)
+    if model.separated:
+        undecided &= (logit >= logit[z].min()) & (logit <= logit[~z].max())
+    return Score(logit, _spread(logit[undecided]), model.separated or not undecided.all())
+
+
+def given_score(values: np.ndarray, covariates: Sequence[Covariate], z: np.ndarray) -> Score:
+    return Score(values, _spread(values[_in_shared_levels(covariates, z)]))
+
+
+def sphered(covariates: Sequence[Covariate], z: np.ndarray) -> np.ndarray:
+    """Coordinates in which the covariance within arms is the identity."""
+    design = design_matrix(covariates)
+    features = fit_regression(design, z, logistic=False).features(design)[:, 1:]
+    if features.shape[1] == 0:
+        return np.zeros((len(z), 1))
+    residuals = features - np.where(z[:, None], features[z].mean(axis=0), features[~z].mean(axis=0))
+    variance, axes = np.linalg.eigh(residuals.T @ residuals / len(z))
+    # Not `@`, whose rounding may differ between equal rows.
+    return np.einsum("ij,jk->ik", features, axes / np.sqrt(np.maximum(variance, 1e-10))).round(10)
+
+
+def _spread(values: np.ndarray) -> float:
+    return float(values.std(ddof=1)) if len(values) > 1 else 0.0
+
+
+def _in_shared_levels(covariates: Sequence[Covariate], z: np.ndarray) -> np.ndarray:
+    """The rows left once the levels that hold one arm are set aside, again and again."""
+    kept, before = np.ones(len(z), bool), -1
+    while before != (before := kept.sum()):
+        for covariate in covariates:
+            if (codes := covariate.codes) is not None:
+                kept &= (np.bincount(codes, kept & z) * np.bincount(codes, kept & ~z) > 0)[codes]
+                if not kept.any():
+                    raise ValueError(
+                        f"No level of {covariate.name!r} is left with both treated units and controls, so "
+                        "nobody has a match. Merge its levels, or leave it out if it only restates the treatment."
+                    )
+    return kept
