@@ -45,7 +45,8 @@ class Pool:
     @property
     def unlimited(self) -> bool:
         """Whether any seeker may take any partner."""
-        return not len(self.limits) and np.ptp(np.r_[self.seekers.line, self.partners.line]) <= self.width
+        span = float(np.ptp(np.r_[self.seekers.line, self.partners.line]))
+        return not len(self.limits) and span <= self.width
 
     def within(self, seekers: np.ndarray | slice, partners: np.ndarray | slice) -> "Pool":
         return replace(self, seekers=self.seekers[seekers], partners=self.partners[partners])
