@@ -134,10 +134,7 @@ def match(
         columns.setdefault(name, strata.get(name) or Covariate(name, values=measured.get(name)))
     stratum = _stratum_codes([strata[name] for name in sorted(exact)], len(z))
 
-    if score is None:
-        scored = fitted_score(modelled, z, terms)
-    else:
-        scored = given_score(measured[score], modelled, z)
+    scored = fitted_score(modelled, z, terms) if score is None else given_score(measured[score], modelled, z)
     seeks = ~z if estimand == "atc" and method != "full" else z
     pool = make_pool(
         seeks,
