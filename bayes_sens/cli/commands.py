@@ -3,16 +3,22 @@
 import math
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-import bayes_sens as bs
+import pandas as pd
+
 from bayes_sens.cli import subgroups
 from bayes_sens.cli.flags import picked
 from bayes_sens.cli.shared import check_outputs, finish, level, read
-from bayes_sens.cli.words import in_flags
+from bayes_sens.cli.words import as_flags
 from bayes_sens.core.checks import listing
 from bayes_sens.core.display import Summary
+from bayes_sens.core.options import spelt
+from bayes_sens.datasets import nhefs
+from bayes_sens.files.layout import MissingColumnError
+from bayes_sens.study import Study
 
 LONG_RUN = 20_000  # sets of covariates times replicates
 
@@ -42,7 +48,7 @@ def run(options: Namespace) -> None:
 
 def _demo(options: Namespace) -> None:
     story = "NHEFS: does quitting smoking (qsmk) raise the risk of gaining over 5 kg (gained_5kg)?"
-    _scan(bs.Study.from_data(bs.datasets.nhefs(), **DEMO), options, opening=[Summary(story, [])])
+    _scan(Study.from_data(nhefs(), **DEMO), options, opening=[Summary(story, [])])
 
 
 def _analyze(options: Namespace) -> None:
@@ -54,15 +60,15 @@ def _analyze(options: Namespace) -> None:
         options.file, columns, options, categorical=[*options.categorical, *filter(None, [options.cluster])]
     )
     names = "treatment outcome covariates categorical estimator estimand weights weight_type cluster missing"
-    study = bs.Study.from_data(
+    study = Study.from_data(
         data, bins=bins, treated=level(data, options.treatment, options.treated), **picked(options, names)
     )
-    _scan(study, options, evidence=_evidence(study, options))
+    _scan(study, options, evidence=_evidence(study, data, options))
 
 
-def _scan(
-    study: bs.Study, options: Namespace, *, evidence: Any = None, opening: Sequence[Summary] = ()
-) -> None:
+def _scan(study: Study, options: Namespace, *, evidence: Any = None, opening: Sequence[Summary] = ()) -> None:
+    from bayes_sens.report import analyze
+
     subsets = sum(math.comb(len(options.scan or study.stratifiers), max(size, 0)) for size in options.sizes)
     if subsets * options.bootstrap > LONG_RUN and sys.stderr.isatty():
         print(
@@ -70,7 +76,7 @@ def _scan(
             "--scan, --sizes 1 and --bootstrap 0 are quicker.",
             file=sys.stderr,
         )
-    analysis = bs.analyze(
+    analysis = analyze(
         study,
         evidence=evidence,
         random_seed=options.seed,
@@ -84,7 +90,10 @@ def _scan(
     finish(options, [*opening, *analysis._summaries()], analysis.table, page)
 
 
-def _evidence(study: bs.Study, options: Namespace) -> Any:
+def _evidence(study: Study, rows: pd.DataFrame, options: Namespace) -> Any:
+    """The prior that the --evidence options describe. `rows` are those of the study."""
+    from bayes_sens.priors import Empirical
+
     if options.evidence is None:
         if any(
             value not in (None, [], "auto")
@@ -97,10 +106,8 @@ def _evidence(study: bs.Study, options: Namespace) -> Any:
     columns = {name: column or name for name, _, column in given} or {
         name: name for name in options.scan or study.stratifiers
     }
-    recode: dict[str, dict[str, str]] = {}
-    for name, old, new in options.evidence_recode:
-        recode.setdefault(name, {})[old] = new
-    if unknown := [name for name in (*columns, *recode) if name not in study.stratifiers]:
+    recoded = [name for name, _, _ in options.evidence_recode]
+    if unknown := [name for name in (*columns, *recoded) if name not in study.stratifiers]:
         raise ValueError(
             f"--evidence-columns and --evidence-recode take the study's names for covariates with strata, "
             f"{listing(study.stratifiers, 30)}; got {listing(unknown)}."
@@ -108,13 +115,18 @@ def _evidence(study: bs.Study, options: Namespace) -> Any:
     group, sizes = options.evidence_group, [options.evidence_weights, options.evidence_counts]
     labels = [
         *group,
-        *(column for name, column in columns.items() if name in (*recode, *options.categorical)),
+        *(column for name, column in columns.items() if name in (*recoded, *options.categorical)),
     ]
-    try:
+    with _in_the_evidence(options):
         data = read(
             options.evidence, [*columns.values(), *group, *sizes], options, "evidence_", categorical=labels
         )
-        return bs.priors.Empirical(
+        recode: dict[str, dict[Any, Any]] = {}
+        for name, old, new in options.evidence_recode:
+            if name not in columns:
+                raise ValueError(f"--evidence-recode names {name!r}. List it in --evidence-columns too.")
+            recode.setdefault(name, {})[level(data, columns[name], old)] = level(rows, name, new)
+        return Empirical(
             data,
             group=group or None,
             columns=columns,
@@ -122,6 +134,16 @@ def _evidence(study: bs.Study, options: Namespace) -> Any:
             missing=options.missing,
             **picked(options, "concentration weights weight_type counts", "evidence_"),
         )
+
+
+@contextmanager
+def _in_the_evidence(options: Namespace) -> Iterator[None]:
+    try:
+        with spelt(as_flags(options, "evidence_")):
+            yield
+    except MissingColumnError as error:
+        raise ValueError(
+            f"In the evidence: {error} List the covariates that it holds with --evidence-columns."
+        ) from error
     except ValueError as error:
-        hint = " List the covariates that it holds with --evidence-columns." * ("column named" in str(error))
-        raise ValueError(f"In the evidence: {in_flags(str(error), options, 'evidence_')}{hint}") from error
+        raise ValueError(f"In the evidence: {error}") from error

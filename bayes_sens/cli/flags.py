@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-READER = ("sheet", "delimiter", "decimal", "encoding", "na_values")
+READER = ("sheet", "delimiter", "decimal", "date_format", "encoding", "na_values", "codes")
 
 
 def names(group: Any, flag: str, text: str, metavar: str = "COLUMN", **more: Any) -> None:
@@ -11,7 +11,7 @@ def names(group: Any, flag: str, text: str, metavar: str = "COLUMN", **more: Any
 
 
 def columns(command: ArgumentParser) -> Any:
-    command.add_argument("file", metavar="FILE", help="a CSV, TSV, Excel, Parquet or Stata file")
+    command.add_argument("file", metavar="FILE", help="a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file")
     group = command.add_argument_group("the study")
     add = group.add_argument
     add("--treatment", required=True, metavar="COLUMN", help="a column with two levels")
@@ -37,10 +37,13 @@ def output(command: ArgumentParser) -> None:
 def reader(group: Any, prefix: str = "--") -> None:
     add = group.add_argument
     add(f"{prefix}sheet", metavar="NAME", help="a workbook's sheet")
-    add(f"{prefix}delimiter", metavar="CHARACTER", help="such as ';' or tab")
+    add(f"{prefix}delimiter", metavar="CHARACTER", help="such as ';', tab or space")
     add(f"{prefix}decimal", metavar="MARK", help="'.' or ','")
     add(f"{prefix}encoding", metavar="NAME", help="such as cp1252")
-    names(group, f"{prefix}na-values", "labels and codes that mean missing", "VALUE", default=[])
+    add(f"{prefix}date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    missing = "labels and codes that mean missing: -99 in any column, smoker=7,9 in one"
+    names(group, f"{prefix}na-values", missing, "VALUE", default=[])
+    names(group, f"{prefix}codes", "columns to read as their codes, not their value labels", default=[])
 
 
 def picked(options: Namespace, names: str, prefix: str = "") -> dict[str, Any]:

@@ -3,17 +3,17 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from bayes_sens.cli.flags import READER, picked
-from bayes_sens.cli.words import in_flags, printable
+from bayes_sens.cli.words import printable
 from bayes_sens.core.display import Summary
-from bayes_sens.files import check_writable, read_table, write_table, write_text
+from bayes_sens.files import check_writable, level, read_table, write_table, write_text
+
+__all__ = ["check_outputs", "finish", "level", "read"]
 
 
 def read(
@@ -26,14 +26,17 @@ def read(
 ) -> pd.DataFrame:
     names = [name for name in columns if name is not None]
     labels = [name for name in categorical if name in names]
-    return read_table(path, names, categorical=labels, **picked(options, " ".join(READER), prefix))
+    settings = picked(options, " ".join(READER), prefix)
+    settings["na_values"] = [_missing_codes(text, names) for text in settings["na_values"]]
+    return read_table(path, names, categorical=labels, **settings)
 
 
-def level(data: pd.DataFrame, column: str, typed: str | None) -> Any:
-    """Return the value that `read` gave to a level of a column, as the user typed it."""
-    if typed is None or not pd.api.types.is_numeric_dtype(data[column]):
-        return typed
-    return {"yes": 1, "y": 1, "no": 0, "n": 0}.get(typed.strip().casefold(), typed)
+def _missing_codes(text: str, columns: Sequence[str]) -> str | dict[str, list[str]]:
+    """smoker=7,9 gives codes for one column. What no column could be named, as in >=90, is a label."""
+    name, equals, codes = text.partition("=")
+    if equals and (name in columns or (name[:1].isalpha() and name[-1] not in "<>")):
+        return {name: codes.split(",")}
+    return text
 
 
 def check_outputs(options: Namespace) -> None:
@@ -64,10 +67,9 @@ def finish(options: Namespace, summaries: Sequence[Summary], table: pd.DataFrame
         write_table(table, options.output)
     if page is not None:
         write_text(page, options.report)
-    reworded = (replace(s, sentences=[in_flags(text, options) for text in s.sentences]) for s in summaries)
     written = [f"Wrote {path}." for path in (options.output, options.report) if path]
     text = printable(
-        "\n\n".join(filter(None, [*(summary.text() for summary in reworded), " ".join(written)]))
+        "\n\n".join(filter(None, [*(summary.text() for summary in summaries), " ".join(written)]))
     )
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)

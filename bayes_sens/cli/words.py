@@ -1,47 +1,45 @@
-"""The library's advice in the command line's words, and text that is safe to print."""
+"""The library's options in the command line's words, and text that is safe to print."""
 
 import re
+import shlex
 from argparse import Namespace
+from collections.abc import Mapping
+from typing import Any
 
-_RENAMED = {"random_seed": "seed", "NA values": "na_values"}
+from bayes_sens.core.options import Spelling, as_keyword
+
+_RENAMED = {"random_seed": "seed"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_ADVICE = re.compile(
-    r"""
-      (?<!\w)'[^']*'(?!\w)                                         # a user's label, which stays
-    | \b[A-Z]\w+\([^()]*\)                                         # and so does the name of a prior
-    | \b(?P<mapping>bins|columns|recode)=\{'(?P<key>[^']*)':\ (?:\{'(?P<old>[^']*)':\ )?(?P<entry>[^}]*)\}+
-    | \b(?P<keyword>\w+)=(?:["'](?P<text>[^"']*)["']|(?=[\s.,]|$))
-    | (?:(?<=with\ )|(?<=space\ )|(?<=or\ ))(?P<count>pool)=(?P<number>\d+)
-    | \b[Tt]he\ (?P<option>NA\ values|\w+)\ option\b
-    | ^(?P<subject>\w+)(?=\ (?:must|names|repeats|\(unless)\ )
-    """,
-    re.VERBOSE,
-)
 
 
-def in_flags(message: str, options: Namespace, prefix: str = "") -> str:
-    """Rewrite keywords such as missing="drop" as flags. With a prefix, the flags that have it come first."""
+def as_flags(options: Namespace, prefix: str = "") -> Spelling:
+    """Spell an option as this command's flag. With a prefix, the flags that have it come first."""
 
-    def reworded(match: re.Match[str]) -> str:
-        name = (
-            match["mapping"]
-            or match["keyword"]
-            or match["count"]
-            or match["option"]
-            or match["subject"]
-            or ""
-        )
-        name = _RENAMED.get(name, name)
-        known = [dest for dest in (prefix + name, name, f"evidence_{name}") if dest in options]
+    def spell(name: str, value: Any) -> str:
+        own = _RENAMED.get(name, name)
+        known = [flag for flag in (prefix + own, own, f"evidence_{own}") if flag in options]
         if not known:
-            return match[0]
-        value = match["text"] or match["number"]
-        if match["mapping"]:
-            entry = "q" * (name == "bins") + match["entry"]
-            value = f"{':'.join(filter(None, [match['key'], match['old']]))}={entry}"
-        return " ".join(filter(None, [f"--{known[0].replace('_', '-')}", value]))
+            return f"Python's {as_keyword(name, value)}"
+        flag = f"--{known[0].replace('_', '-')}"
+        if value is False:
+            return f"no {flag}"
+        return shlex.join([flag, *([] if value is None or value is True else _arguments(name, value))])
 
-    return _ADVICE.sub(reworded, message).replace("Give the space --", "Give --")
+    return spell
+
+
+def _arguments(name: str, value: Any) -> list[str]:
+    if not isinstance(value, Mapping):
+        values = value if isinstance(value, list | tuple) else [value]
+        return ["..." if entry is ... else str(entry) for entry in values]
+    words = []
+    for column, entry in value.items():
+        if isinstance(entry, Mapping):  # sex:male=0
+            words += [f"{column}:{change}" for change in _arguments(name, entry)]
+        else:
+            quantiles = "q" if name == "bins" and isinstance(entry, int) else ""
+            words.append(f"{column}={quantiles}{','.join(_arguments(name, entry))}")
+    return words
 
 
 def printable(text: str) -> str:

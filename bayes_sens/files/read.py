@@ -1,23 +1,34 @@
 """``read_table``, and the library behind each format. Each library loads when first needed."""
 
-import codecs
-import struct
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from bayes_sens.core.checks import listing
-from bayes_sens.files.layout import extract, holds, locate
+from bayes_sens.core.options import option
+from bayes_sens.files.labels import SPELLINGS, labelled
+from bayes_sens.files.layout import data_rows, find_header, key, locate
+from bayes_sens.files.text import read_text
 from bayes_sens.files.values import parse_columns
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
 _WORKBOOK = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
-_STATA = (".dta",)
+_STATISTICAL = {  # the program, and pyreadstat's reader
+    ".dta": ("Stata", "read_dta"),
+    ".sav": ("SPSS", "read_sav"),
+    ".zsav": ("SPSS", "read_sav"),
+    ".sas7bdat": ("SAS", "read_sas7bdat"),
+    ".xpt": ("SAS transport", "read_xport"),
+}
+
+Code = str | float
+CodesByColumn = Mapping[str, Code | Iterable[Code]]
 
 
 def read_table(
@@ -27,15 +38,17 @@ def read_table(
     encoding: str | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
+    date_format: str | None = None,
     sheet: str | None = None,
-    na_values: Iterable[str | float] = (),
+    na_values: Code | CodesByColumn | Iterable[Code | CodesByColumn] = (),
     categorical: Iterable[str] = (),
+    codes: Iterable[str] = (),
 ) -> pd.DataFrame:
-    """Read the named columns of a CSV, TSV, Excel, Parquet or Stata file.
+    """Read the named columns of a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file.
 
     The header is the first row that holds all of `columns`, in any letter case and spacing. Columns of
-    numbers, and of yes/no or true/false, come back as numbers; the rest as labels. A file that could be
-    read in two ways raises a ``ValueError`` that names the option which settles it.
+    numbers, and of yes/no or true/false, come back as numbers, dates as datetime64, and the rest as labels.
+    A file that could be read in two ways raises a ``ValueError`` that names the option which settles it.
 
     Parameters
     ----------
@@ -44,84 +57,92 @@ def read_table(
     columns
         The columns to return, in this order and with this spelling.
     encoding, delimiter
-        Of a text file, such as ``"cp1252"`` and ``";"``. Both are detected by default.
+        Of a text file, such as ``"cp1252"`` and ``";"``. Both are detected by default. Stata, SPSS and
+        SAS files take an encoding too.
     decimal
         The decimal mark, ``"."`` or ``","``. By default the numbers show it.
+    date_format
+        How dates are written, such as ``"%d/%m/%Y"``. By default the dates show it.
     sheet
         The name of a workbook's sheet. By default, the one that holds the columns.
     na_values
-        Labels and codes that mean missing in any column, such as ``["Unknown", -99]``. Empty cells always
-        do, and so does ``NA`` among numbers.
+        Labels and codes that mean missing: in any column, ``["Unknown", -99]``; in one,
+        ``{"smoker": [7, 9]}``; or both, ``[-99, {"smoker": [7, 9]}]``. Empty cells always do, and so does
+        ``NA`` among numbers.
     categorical
-        Columns to keep as labels although most of their cells are numbers, such as 0, 1, 2 and "3+".
+        Columns to keep as typed, such as the codes 01, 1 and 250.10, or 0, 1, 2 and "3+".
+    codes
+        Columns of a Stata or SPSS file to read as their codes, not their value labels.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from bayes_sens.files import read_table
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "clinic.csv")
+    ...     _ = path.write_text("Treated;Weight\\nYes;70,5\\nno;999\\n")
+    ...     read_table(path, ["treated", "weight"], na_values={"weight": 999})
+       treated  weight
+    0        1    70.5
+    1        0     NaN
     """
     path, names = Path(path).expanduser(), list(dict.fromkeys(_listed(columns)))
-    suffix, known = path.suffix.lower(), _TEXT + _WORKBOOK + _PARQUET + _STATA
+    suffix, known = path.suffix.lower(), (*_TEXT, *_WORKBOOK, *_PARQUET, *_STATISTICAL)
     if not names:
         raise ValueError("Name at least one column to read.")
     if decimal not in (None, ".", ","):
-        raise ValueError(f"The decimal option is '.' or ',', not {decimal!r}.")
+        raise ValueError(f"Give {option('decimal')} '.' or ',', not {decimal!r}.")
     if not path.is_file():
         raise FileNotFoundError(f"There is no file at {path}.")
     if suffix and suffix not in known:
         raise ValueError(f"Cannot read {suffix} files. Save {path.name} as one of: {', '.join(known)}.")
     if sheet is not None and suffix not in _WORKBOOK:
-        raise ValueError(f"{path.name} is not a workbook. Leave out the sheet option.")
+        raise ValueError(f"{path.name} is not a workbook. Leave out {option('sheet')}.")
+    missing, categorical = _missing(na_values, names), _listed(categorical)
+    codes = [match for name in _listed(codes) for match in _among(name, names, "codes")]
 
+    labels: dict[str, dict] = {}
     if suffix in _WORKBOOK:
         cells = _read_workbook(path, names, sheet)
     elif suffix in _PARQUET:
         cells = _read_parquet(path, names)
-    elif suffix in _STATA:
-        cells = _read_stata(path, names)
+    elif suffix in _STATISTICAL:
+        cells, labels = _read_statistical(path, names, encoding)
     else:
-        cells, delimiter = _read_text(path, names, encoding, delimiter)
+        cells, delimiter = read_text(path, names, encoding, delimiter)
     if cells.empty:
         raise ValueError(f"{path.name} has column names but no rows of data.")
-    return parse_columns(
+    cells, spellings = cells.set_axis(names, axis="columns"), {}
+    for name in labels:
+        cells[name], spellings[name] = labelled(
+            cells[name], labels[name], missing[name], as_labels=name in categorical, as_codes=name in codes
+        )
+    data = parse_columns(
         cells,
         decimal=decimal,
-        # Semicolons come from places that write a thousand as 1.000.
-        assume_point=delimiter != ";",
-        na_values=_listed(na_values),
-        categorical=_listed(categorical),
+        assume_point=delimiter != ";",  # semicolons come from places that write a thousand as 1.000
+        date_format=date_format,
+        missing=missing,
+        categorical=categorical,
     )
+    if spellings:
+        data.attrs[SPELLINGS] = spellings
+    return data
 
 
-def _read_text(
-    path: Path, names: Sequence[str], encoding: str | None, delimiter: str | None
-) -> tuple[pd.DataFrame, str]:
-    """The cells of the named columns, and the delimiter that split them."""
-    from frictionless import FrictionlessException
-    from frictionless.formats import CsvControl
-    from frictionless.resources import TableResource
+def _missing(na_values: Any, names: Sequence[str]) -> dict[str, set[str]]:
+    missing: dict[str, set[str]] = {name: set() for name in names}
+    for entry in _listed(na_values):
+        for name, values in entry.items() if isinstance(entry, Mapping) else [(None, entry)]:
+            for column in names if name is None else _among(name, names, "na_values"):
+                missing[column] |= {str(value).strip() for value in _listed(values)}
+    return missing
 
-    delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
-    if delimiter is not None and len(delimiter) != 1:
-        raise ValueError(f"The delimiter option is one character or 'tab', not {delimiter!r}.")
-    control = CsvControl(delimiter=delimiter) if delimiter else None
-    try:
-        encoding = encoding and codecs.lookup(encoding).name
-        with TableResource(
-            path=str(path.absolute()), scheme="file", format="csv", encoding=encoding, control=control
-        ) as table:
-            delimiter = CsvControl.from_dialect(table.dialect).delimiter
-            cells = extract(table.cell_stream, names, delimiter=delimiter)
-    except (FrictionlessException, LookupError) as error:
-        raise ValueError(
-            f"Cannot read {path.name} as text: {error}. Save it as UTF-8, or set the encoding option "
-            "(cp1252 for most Western Windows files)."
-        ) from error
-    if not encoding and not str(table.encoding).startswith("utf"):
-        # Such a file does not say which letters it means. Its numbers are the same under any guess.
-        texts = [text for text in pd.unique(cells.to_numpy().ravel()) if not text.isascii()]
-        if labels := [text for text in texts if any(map(str.isalpha, text))]:
-            warnings.warn(
-                f"{path.name} is not Unicode, and was taken to be {table.encoding}. That gives the labels "
-                f"{listing(labels)}. If they are wrong, save it as UTF-8 or set the encoding option.",
-                stacklevel=3,
-            )
-    return cells, delimiter
+
+def _among(name: str, names: Sequence[str], keyword: str) -> list[str]:
+    if found := [name] if name in names else [other for other in names if key(other) == key(name)]:
+        return found
+    raise ValueError(f"{option(keyword)} names {name!r}, and the columns to read are {listing(names, 30)}.")
 
 
 def _read_workbook(path: Path, names: Sequence[str], sheet: str | None) -> pd.DataFrame:
@@ -138,46 +159,66 @@ def _read_workbook(path: Path, names: Sequence[str], sheet: str | None) -> pd.Da
         }
     if not sheets:
         raise ValueError(f"{path.name} has no sheet named {sheet!r}. It has: {', '.join(titles)}.")
-    found = {title: holds(rows, names) for title, rows in sheets.items()}
-    complete = [title for title, count in found.items() if count == len(names)]
+    found = {title: find_header(rows, names) for title, rows in sheets.items()}
+    complete = [title for title, (_, held) in found.items() if held == len(names)]
     if len(complete) > 1:
         raise ValueError(
-            f"Several sheets hold these columns: {', '.join(complete)}. Choose one with the sheet option."
+            f"Several sheets hold these columns: {', '.join(complete)}. Choose one with {option('sheet')}."
         )
-    cells = extract(sheets[max(found, key=found.__getitem__)], names)
+    title = max(found, key=lambda title: (found[title][1], bool(sheets[title])))
+    rows, start = sheets[title], found[title][0]
+    positions = locate(rows[start] if rows else [], names)
+    grid = pd.DataFrame(rows[start + 1 :], range(start + 2, len(rows) + 1), range(len(rows[start])), object)
+    cells = data_rows(grid).iloc[:, positions]
     return cells.map(lambda cell: cell.value if isinstance(cell, CellError) else cell)
 
 
 def _read_parquet(path: Path, names: Sequence[str]) -> pd.DataFrame:
-    from pyarrow import ArrowException, parquet
+    from pyarrow import parquet
 
-    with _reading(path, "Parquet", ArrowException):
-        header = parquet.read_schema(path).names
-    stored = [header[position] for position in locate(header, names)]
-    with _reading(path, "Parquet", ArrowException):
-        table = parquet.read_table(path, columns=stored)
-    return _numbered(table.to_pandas(ignore_metadata=True, integer_object_nulls=True), names)
+    with _reading(path, "Parquet", pa.ArrowException), path.open("rb") as stream:
+        file = parquet.ParquetFile(stream)
+        header = file.schema_arrow.names
+        table = file.read([header[position] for position in locate(header, names)])
+    if nested := [field.name for field in table.schema if pa.types.is_nested(field.type)]:
+        raise ValueError(f"The cells of {listing(nested)} are lists or records. Give each part a column.")
+    cells = table.to_pandas(
+        ignore_metadata=True,
+        types_mapper=lambda kind: None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind),
+    )
+    return cells.set_axis(range(1, len(cells) + 1))
 
 
-def _read_stata(path: Path, names: Sequence[str]) -> pd.DataFrame:
-    with _reading(path, "Stata", ValueError, struct.error), pd.read_stata(path, iterator=True) as file:
-        header = list(file.variable_labels())
-    stored = [header[position] for position in locate(header, names)]
-    with _reading(path, "Stata", ValueError, struct.error):
-        return _numbered(pd.read_stata(path, columns=stored), names)
+def _read_statistical(
+    path: Path, names: Sequence[str], encoding: str | None
+) -> tuple[pd.DataFrame, dict[str, dict]]:
+    """The named columns as codes, and the value labels of those that have some."""
+    import pyreadstat
+
+    program, reader = _STATISTICAL[path.suffix.lower()]
+    read = getattr(pyreadstat, reader)
+    errors = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError, UnicodeError
+    hint = f"If its text is the cause, name its encoding, as in {option('encoding', 'cp1252')}."
+    with _reading(path, program, *errors, hint=hint):
+        header = read(path, metadataonly=True, encoding=encoding)[1].column_names
+        stored = [header[position] for position in locate(header, names)]
+        cells, about = read(path, usecols=stored, encoding=encoding)
+    for name in stored:
+        if about.readstat_variable_types[name] == "float":  # the 28.1 that was typed, not 28.100000381
+            cells[name] = cells[name].astype("float32")
+    labels = {name: about.variable_value_labels.get(own) for name, own in zip(names, stored, strict=True)}
+    return cells[stored].set_axis(range(1, len(cells) + 1)), {name: v for name, v in labels.items() if v}
 
 
 @contextmanager
-def _reading(path: Path, kind: str, *errors: type[Exception]) -> Iterator[None]:
+def _reading(path: Path, kind: str, *errors: type[Exception], hint: str = "") -> Iterator[None]:
     try:
         yield
     except errors as error:
-        raise ValueError(f"Cannot read {path.name} as {kind}: {' '.join(str(error).split())}") from error
+        raise ValueError(" ".join(f"Cannot read {path.name} as {kind}: {error}. {hint}".split())) from error
 
 
-def _numbered(data: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    return data.set_axis(names, axis="columns").set_axis(range(1, len(data) + 1))
-
-
-def _listed(values: Iterable) -> list:
-    return [values] if isinstance(values, str) else list(values)
+def _listed(values: Any) -> list:
+    return (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str | Mapping) else [values]
+    )

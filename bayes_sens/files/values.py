@@ -1,39 +1,22 @@
-"""What a column's cells mean: numbers, yes and no, or labels, and which of them are missing."""
+"""What a column's cells mean: numbers, yes and no, dates or labels, and which of them are missing."""
 
-import re
 import unicodedata
 import warnings
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from decimal import Decimal
-from functools import cached_property
+from collections.abc import Collection, Mapping
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
 
-from bayes_sens.core.columns import label
+from bayes_sens.core.options import option
+from bayes_sens.files.cells import Cells, as_text, numbers_in
+from bayes_sens.files.dates import read_dates
 
-# How R, Stata, SAS, pandas, SQL and Excel write a missing number. "None" may mean zero, so it is not here.
-_NO_NUMBER = {"na", "n/a", "#n/a", "<na>", "nan", "null", "."}
-_FORMULA_ERRORS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"}
-_TRUTH = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
-_GROUPING = {".": ",' \u00a0\u202f\u2019", ",": ".' \u00a0\u202f\u2019"}  # by decimal mark
-_NUMBER = {
-    mark: re.compile(
-        rf"[+\-\u2212]?(?:(?=[{mark}]?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+)"
-        rf"(?:[{mark}]\d*)?(?:e[+\-]?\d+)?|inf|infinity)",
-        re.IGNORECASE,
-    )
-    for mark, grouping in _GROUPING.items()
-}
-_TO_PYTHON = {
-    mark: str.maketrans({mark: ".", "\u2212": "-", **dict.fromkeys(grouping)})
-    for mark, grouping in _GROUPING.items()
-}
-_AMOUNT = re.compile(r"\W{0,3}\d[\d.,' ]*\D{0,6}")  # $1,200, 12%, (3.5), 70 kg
+YES, NO = "yes|y|true", "no|n|false"
+_FORMULA_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")
+_AMOUNT = r"\W{0,3}\d[\d.,' ]*\D{0,6}"  # $1,200, 12%, (3.5), 70 kg
 _FEW_LABELS = 10  # up to this many distinct amounts, such as doses, are labels
-
-Cell = str | int | float
+_WHOLE = r"(?:0|-?[1-9]\d{0,17})"  # as a program writes it, so that the number tells the text
 
 
 def parse_columns(
@@ -41,178 +24,139 @@ def parse_columns(
     *,
     decimal: str | None,
     assume_point: bool,
-    na_values: Iterable[str | float],
+    date_format: str | None,
+    missing: Mapping[str, Collection[str]],
     categorical: Collection[str],
 ) -> pd.DataFrame:
     """Type each column of `cells`, whose index is the row numbers to quote in errors."""
-    declared = {str(value).strip() for value in na_values}
-    columns = [_Column.of(cells[name], declared, as_labels=name in categorical) for name in cells]
-    # A column whose own numbers leave the decimal mark open follows the others.
-    shown = {column.own_mark for column in columns if column.is_numeric} - {None}
-    shared = shown.pop() if len(shown) == 1 else None
+    columns = {name: _Column(cells[name], missing[name], name in categorical, date_format) for name in cells}
+    numeric = [column for column in columns.values() if column.is_numeric]
+    if decimal is None and assume_point and not any(column.has_comma for column in numeric):
+        decimal = "."
+
+    @cache
+    def shared_mark() -> str | None:
+        """A column whose own numbers leave the decimal mark open follows the others."""
+        shown = {column.own_mark for column in numeric} - {None}
+        return shown.pop() if len(shown) == 1 else None
 
     def parse(column: _Column) -> pd.Series:
-        column.refuse_formula_errors()
-        if not column.is_numeric:
-            return column.labels()
-        return column.numbers(decimal or column.own_mark or shared or column.assumed_mark(assume_point))
+        if column.is_yes_no and not column.as_typed:
+            return column.spread(1.0 * (column.match(YES) | (column.with_point == 1)), column.filled, ".")
+        if column.is_numeric:
+            mark = decimal or column.own_mark or shared_mark() or column.assumed_mark(assume_point)
+            return column.as_numbers(mark)
+        return column.as_labels() if column.dates is None else pd.Series(column.dates[column.codes])
 
-    return pd.DataFrame({column.cells.name: parse(column) for column in columns})
+    return pd.DataFrame({name: parse(column) for name, column in columns.items()})
 
 
-@dataclass(frozen=True)
-class _Column:
-    """A column as its distinct values, so that each is read once."""
-
-    cells: pd.Series
-    codes: np.ndarray  # each row's place in `values`
-    values: list[Cell | None]  # None is missing; it also stands last, for the code -1
-    as_labels: bool
-
-    @classmethod
-    def of(cls, cells: pd.Series, declared: set[str], *, as_labels: bool) -> "_Column":
-        codes, distinct = pd.factorize(cells)
-        if distinct.dtype == np.float32:  # the 28.1 that was typed, not 28.100000381
-            distinct = distinct.to_numpy().astype(str).astype(float)
-        values = [_cell(value) for value in distinct.tolist()]
-        numbers = {_number(text, ".") for text in declared} - {None}
-
-        def is_missing(value: Cell) -> bool:
-            if isinstance(value, str) and (not value.strip() or value.strip() in declared):
-                return True
-            return bool(numbers) and (_number(value, ".") in numbers or _number(value, ",") in numbers)
-
-        return cls(cells, codes, [*(None if is_missing(v) else v for v in values), None], as_labels)
-
-    @cached_property
-    def filled(self) -> dict[int, Cell]:
-        """The values that are not missing if the column is numeric, by code."""
-        return {
-            code: value
-            for code, value in enumerate(self.values)
-            if value is not None and not (isinstance(value, str) and value.strip().lower() in _NO_NUMBER)
-        }
+class _Column(Cells):
+    def __init__(
+        self, column: pd.Series, missing: Collection[str], as_typed: bool, date_format: str | None
+    ) -> None:
+        super().__init__(column)
+        self.as_typed = as_typed
+        self.is_category = as_typed or isinstance(column.dtype, pd.CategoricalDtype)
+        self.missing_numbers = numbers_in(missing)
+        if missing:
+            self.missing = self.missing | self.among(missing)
+        if len(self.missing_numbers):  # -99.0 is -99, but what 9.999 is waits for the decimal mark
+            alike = self.match(rf"{_WHOLE}[.,]0{{1,2}}") | self.stored
+            numbers = np.fmax(self.with_point, self.with_comma) if self.has_comma else self.with_point
+            self.missing = self.missing | (alike & np.isin(numbers, self.missing_numbers))
+        if (broken := self.among(_FORMULA_ERRORS) & ~self.missing).any():
+            raise ValueError(
+                f"{self.cite(broken)}, a spreadsheet's error. Mend the formula, or list it in "
+                f"{option('na_values')} if it means missing."
+            )
+        self.dates = None if self.is_category or not self.words.any() else read_dates(self, date_format)
 
     @cached_property
-    def misfits(self) -> dict[str, set[int]]:
-        """For each decimal mark, the codes of the values that are not numbers under it."""
-        texts = {code: value.strip() for code, value in self.filled.items() if isinstance(value, str)}
-        return {
-            mark: {code for code, text in texts.items() if not number.fullmatch(text)}
-            for mark, number in _NUMBER.items()
-        }
-
-    @cached_property
-    def words(self) -> dict[int, str]:
-        """The values that are not numbers under either mark, by code."""
-        return {code: str(self.values[code]).strip() for code in self.misfits["."] & self.misfits[","]}
+    def words(self) -> np.ndarray:
+        """The cells that are numbers under neither mark."""
+        misfits = self.misfits(".")
+        return misfits & self.misfits(",") if misfits.any() else misfits
 
     @cached_property
     def is_yes_no(self) -> bool:
-        return all(_truth(value) is not None for value in self.filled.values())
+        others = self.filled & ~np.isin(self.with_point, (0, 1))
+        if not others.any() or (others & ~np.isnan(self.with_point)).any():
+            return False
+        return bool(self.match(f"{YES}|{NO}")[others].all())
 
     @cached_property
     def is_numeric(self) -> bool:
-        if self.is_yes_no:
+        if self.as_typed:
+            spellings = (self.stored | self.match(_WHOLE), self.match(rf"{_WHOLE}\.0"))
+            return any(spelling[self.filled].all() for spelling in spellings)
+        if not self.words.any():
             return True
-        if self.as_labels:
-            return not self.words and not any("," in str(value) for value in self.filled.values())
-        amounts = {code for code, word in self.words.items() if _AMOUNT.fullmatch(word)}
-        labels = self.words.keys() - (amounts if len(amounts) > _FEW_LABELS else set())
-        return 2 * self._rows(labels) < self._rows(self.filled)
+        if self.is_category or self.is_yes_no or self.dates is not None:
+            return False
+        amounts = self.words & self.match(_AMOUNT)
+        labels = self.words & ~amounts if amounts.sum() > _FEW_LABELS else self.words
+        return 2 * self.rows(labels) < self.rows(self.filled)
 
     @cached_property
     def own_mark(self) -> str | None:
         """The decimal mark that fits more of the cells."""
-        point, comma = (self._rows(self.misfits[mark]) for mark in ".,")
+        point, comma = (self.rows(self.misfits(mark)) for mark in ".,")
         return None if point == comma else "." if point < comma else ","
-
-    def refuse_formula_errors(self) -> None:
-        """A broken formula is neither a label nor a gap."""
-        if codes := [code for code, word in self.words.items() if word in _FORMULA_ERRORS]:
-            raise ValueError(
-                f"{self._cite(min(codes))}, a spreadsheet's error. Mend the formula, or list it in the "
-                "NA values option if it means missing."
-            )
 
     def assumed_mark(self, assume_point: bool) -> str:
         """A point, unless a cell such as 1,234 would mean something else with a comma."""
-        for code, value in self.filled.items():
-            if not isinstance(value, str) or not ("," in value or ("." in value and not assume_point)):
-                continue
-            point, comma = _number(value, "."), _number(value, ",")
-            if point is not None and comma is not None and point != comma:
-                raise ValueError(
-                    f"{self._cite(code)}, which may be {point} or {comma}. "
-                    "Set the decimal option to the file's decimal mark, '.' or ','."
-                )
+        point, comma = self.with_point, self.with_comma
+        doubtful = self.filled & ((point < comma) | (point > comma))
+        if assume_point:
+            doubtful &= self.match(".*,.*")
+        if doubtful.any():
+            raise ValueError(
+                f"{self.cite(doubtful)}, which may be {point[doubtful][0]:.15g} or {comma[doubtful][0]:.15g}. "
+                f"Give the file's decimal mark: {option('decimal', '.')} or {option('decimal', ',')}."
+            )
         return "."
 
-    def numbers(self, mark: str) -> pd.Series:
-        if self.misfits[mark] and not self.is_yes_no:
-            raise ValueError(self._odd_cell(mark))
-        numbers: list[float | None] = [None] * len(self.values)
-        for code, value in self.filled.items():
-            numbers[code] = _truth(value) if self.is_yes_no else _number(value, mark)
-        if any(n is not None and (n % 1 or abs(n) >= 2**63) for n in numbers):
-            return pd.Series(np.array(numbers, dtype=float)[self.codes])
-        whole = pd.Series(pd.array([n if n is None else int(n) for n in numbers], dtype="Int64")[self.codes])
-        return whole if whole.hasnans else whole.astype("int64")
-
-    def labels(self) -> pd.Series:
-        for code, value in enumerate(self.values):
-            if value is not None and code not in self.filled:
-                warnings.warn(
-                    f"{self._cite(code)}, which is kept as a label. If it means missing, "
-                    "list it in the NA values option.",
-                    stacklevel=2,
-                )
-        labels = pd.Series([None if value is None else label(value) for value in self.values])
-        column = labels.take(self.codes).reset_index(drop=True)
-        if isinstance(self.cells.dtype, pd.CategoricalDtype):  # keep the order that the file gives
-            used = set(labels)
-            order = dict.fromkeys(label(_cell(level)) for level in self.cells.cat.categories)
-            levels = [level for level in order if level in used]
-            return column.astype(pd.CategoricalDtype(levels, ordered=self.cells.cat.ordered))
-        return column
-
-    def _odd_cell(self, mark: str) -> str:
-        code, count = min(self.misfits[mark]), self._rows(self.misfits[mark])
-        tally = f" ({count:,} such cells in all)" if count > 1 else ""
-        if code not in self.words:
-            return (
-                f"{self._cite(code)}, which is not a number with the decimal mark {mark!r}{tally}. "
-                "Correct the cell, or set the decimal option."
+    def as_numbers(self, mark: str) -> pd.Series:
+        mark = "." if self.as_typed else mark
+        if self.words.any():
+            raise ValueError(
+                f"{self.cite(self.words)} among numbers. Make it a plain number; or list it in "
+                f"{option('na_values')} if it means missing; or list the column in {option('categorical')} "
+                "if it holds labels."
             )
-        return (
-            f"{self._cite(code)} among numbers{tally}. Make it a plain number; or list it in the NA values "
-            "option if it means missing; or list the column in the categorical option if it holds labels."
+        if (odd := self.misfits(mark)).any():
+            raise ValueError(
+                f"{self.cite(odd)}, which is not a number with the decimal mark {mark!r}. "
+                f"Correct the cell, or set {option('decimal')}."
+            )
+        numbers = self.numbers(mark)
+        return self.spread(numbers, self.filled & ~np.isin(numbers, self.missing_numbers), mark)
+
+    def spread(self, numbers: np.ndarray, known: np.ndarray, mark: str) -> pd.Series:
+        """Give each row its number, as an integer if all are whole."""
+        values = numbers[known]
+        if (abs(values) >= 2**63).any() or (values != np.trunc(values)).any():
+            return pd.Series(np.where(known, numbers, np.nan)[self.codes])
+        whole = np.where(known, numbers, 0).astype(np.int64)
+        if (long := abs(whole) >= 2**53).any():
+            whole[long] = self.integers(mark, long)
+        whole = whole[self.codes]
+        return pd.Series(whole if known.all() else pd.arrays.IntegerArray(whole, ~known[self.codes]))
+
+    def as_labels(self) -> pd.Series:
+        missing = ~self.filled if self.is_yes_no or not self.words.any() else self.missing
+        if (kept := self.no_number & ~missing).any():
+            warnings.warn(
+                f"{self.cite(kept)}, which is kept as a label. If it means missing, "
+                f"list it in {option('na_values')}.",
+                stacklevel=2,
+            )
+        labels = pd.Series([unicodedata.normalize("NFC", text) for text in self.text.to_pylist()]).mask(
+            missing
         )
-
-    def _rows(self, codes: Iterable[int]) -> int:
-        return int(np.isin(self.codes, list(codes)).sum())
-
-    def _cite(self, code: int) -> str:
-        row = self.cells.index[np.argmax(self.codes == code)]
-        return f"Column {self.cells.name!r} has {self.values[code]!r} in row {row}"
-
-
-def _cell(value: object) -> Cell:
-    if isinstance(value, int | float):
-        return value + 0  # True becomes 1
-    return float(value) if isinstance(value, Decimal) else unicodedata.normalize("NFC", str(value))
-
-
-def _number(value: Cell, mark: str) -> float | None:
-    if not isinstance(value, str):
-        return value
-    if not _NUMBER[mark].fullmatch(value.strip()):
-        return None
-    plain = value.translate(_TO_PYTHON[mark])
-    return int(plain) if plain.strip().lstrip("+-").isdecimal() else float(plain)  # long IDs stay exact
-
-
-def _truth(value: Cell) -> int | None:
-    if isinstance(value, str) and value.strip().lower() in _TRUTH:
-        return _TRUTH[value.strip().lower()]
-    return {"0": 0, "1": 1}.get(label(value).strip())
+        if isinstance(dtype := self.column.dtype, pd.CategoricalDtype):  # keep the order that the file gives
+            order = as_text(dtype.categories.to_series())[0].to_pylist()
+            levels = pd.Index([unicodedata.normalize("NFC", text) for text in order]).unique()
+            labels = labels.astype(pd.CategoricalDtype(levels[levels.isin(labels)], dtype.ordered))
+        return labels.take(self.codes).reset_index(drop=True)

@@ -28,6 +28,11 @@ def check_writable(path: str | os.PathLike[str], *, table: bool = False) -> None
         The file to be written.
     table
         Also check that :func:`write_table` knows the suffix.
+
+    Examples
+    --------
+    >>> from bayes_sens.files import check_writable
+    >>> check_writable("results.csv", table=True)
     """
     target = _target(path)
     if not target.parent.is_dir():
@@ -41,7 +46,13 @@ def check_writable(path: str | os.PathLike[str], *, table: bool = False) -> None
 
 
 def write_text(text: str, path: str | os.PathLike[str]) -> None:
-    """Write `text` as UTF-8. If that fails, whatever was at `path` stays as it was."""
+    """Write `text` as UTF-8. If that fails, whatever was at `path` stays as it was.
+
+    >>> import tempfile
+    >>> from bayes_sens.files import write_text
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_text("<p>Done.</p>", f"{folder}/note.html")
+    """
     with _replacing(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="")
 
@@ -56,6 +67,13 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     path
         A .csv, .tsv or .xlsx file. In the first two, text that a spreadsheet would run as a formula gets
         a leading apostrophe; in .xlsx it is stored as text, unchanged.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from bayes_sens.files import write_table
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_table(bs.datasets.nsw(), f"{folder}/nsw.csv")
     """
     check_writable(path, table=True)
     if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):

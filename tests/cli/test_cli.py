@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -89,7 +90,6 @@ def test_evidence_is_recoded_and_weighted(analyze, data):
     ]
     assert "--evidence-columns" in analyze(*flags)[2]
     flags += ["--evidence-columns", "site=Place"]
-    assert "--evidence-recode site:N=..." in analyze(*flags)[2]
     assert (
         "Empirical(group='year')" in analyze(*flags, "--evidence-recode", "site:N=north", "site:S=south")[1]
     )
@@ -104,16 +104,11 @@ def test_evidence_is_recoded_and_weighted(analyze, data):
     ("flags", "advice"),
     [
         ("--outcome yy", "'yy'"),
-        ("--covariates gappy", "7 in 'gappy'. Fill them, or pass --missing drop"),
-        ("--treatment arm", "which is treated with --treated."),
         ("--treatment w", "two levels"),
-        ("--scan age", "as in --bins age=q3, or list it in --categorical."),
         ("--bins age", "age=45,60"),
         ("--bins age=30 age=40", "twice"),
-        ("--bins w=2", "--bins names 'w'"),
-        ("--delta nan", "--delta must be a finite number"),
-        ("--seed -1", "--seed must be a whole number"),
-        ("--decimal x", "--decimal is '.' or ','"),
+        ("--decimal x", "Give --decimal '.' or ','"),
+        ("--na-values agee=7,9", "--na-values names 'agee'"),
         ("--estimator magic", "invalid choice"),
         ("--evidence-group year", "Name it with --evidence."),
         ("--output study.csv", "would overwrite the input"),
@@ -132,6 +127,25 @@ def test_an_error_is_one_line_in_the_command_lines_words(analyze, tmp_path, monk
     assert (out, err.count("\n")) == ("", 1)
     assert advice in err
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_a_label_that_looks_like_an_option_stays_as_it_is(analyze, data):
+    doses = data["site"].map({"north": "method=.5 mg", "south": "pool=10 or delta="})
+    data.assign(site=doses).to_csv("study.csv", index=False)
+    out = analyze()[1]
+    assert "site=method=.5 mg" in out or "site=pool=10 or delta=" in out
+
+
+def test_missing_codes_for_one_column_leave_the_others(analyze, data):
+    data.assign(site=np.where(data.index < 5, 40, data["site"] == "north")).to_csv("study.csv", index=False)
+    assert "Missing values: 5 in 'site'." in analyze("--na-values", "site=40,41", ">=90")[2]
+
+
+@pytest.mark.parametrize("treated", ["2", "Drug"])
+def test_a_labelled_treatment_is_named_by_code_or_label(run, analyze, data, treated):
+    labels = {"z": {1: "Usual", 2: "Drug"}}
+    data.assign(z=data["z"] + 1).to_stata("study.dta", value_labels=labels)
+    assert run("analyze", "study.dta", *COLUMNS, *QUICK, "--treated", treated) == analyze()
 
 
 def test_a_link_to_the_input_is_not_written(analyze, tmp_path):

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
-from pandas.testing import assert_frame_equal
+from pandas.testing import assert_frame_equal, assert_series_equal
 
 from bayes_sens.files import check_writable, read_table, write_table, write_text
 
@@ -55,6 +56,13 @@ SAVED = {
     "yes and no": CLEAN.assign(treated=["Yes", "no", "YES ", "No"] * 15).to_csv(index=False),
     "whole numbers with a point": CLEAN.astype({"age": float}).to_csv(index=False),
     "typographic minus": CSV.replace("-", "\u2212"),
+    "classic mac, with a title": "Export, May\r" + EUROPEAN.replace("\r\n", "\r"),
+    "bars under a title": "Age study\n" + CLEAN.to_csv(index=False, sep="|"),
+    "a space after each comma": CSV.replace(",", ", ").replace(",  ", ", "),
+    "aligned with spaces": "".join(
+        f'  {t:>7} {change:>8} {age:<4} "{city}" \n' for t, change, age, city in [NAMES, *CLEAN.to_numpy()]
+    ),
+    "a spare delimiter in the header": CSV.replace("\n", ",\n", 1),
     "decomposed accents": CSV.replace("ü", "u\u0308"),
 }
 
@@ -102,12 +110,90 @@ def test_a_first_quote_or_accent_far_down_is_read(read):
         (["EU", "NA"], {"na_values": "NA"}, ["EU", None]),
         (["<5", "5-10", "10 mg", "0"], {}, ["<5", "5-10", "10 mg", "0"]),
         (["0", "1", "2", "3+"], {"categorical": ["b"]}, ["0", "1", "2", "3+"]),
+        (["250.1", "250.10", "01", "1", "NA"], {"categorical": ["b"]}, ["250.1", "250.10", "01", "1", None]),
+        (["1E5", "1e5", "09"], {"categorical": ["b"], "na_values": 9}, ["1E5", "1e5", "09"]),
+        (["Y", "N", "2020-01-01"], {"categorical": ["b"]}, ["Y", "N", "2020-01-01"]),
+        (["10", "2", "9"], {"categorical": ["b"], "na_values": 9}, [10, 2, None]),
+        (["1.000", "2.500"], {"na_values": 1000}, [1, 2.5]),
+        (["9.999", "2,5"], {"na_values": 9999}, [None, 2.5]),
+        (["yes", "no", "-9.0"], {"na_values": -9}, [1, 0, None]),
+        (["12-34-5678", "56-78-1234"], {}, ["12-34-5678", "56-78-1234"]),
         (["1,2", "1,3", "2"], {"categorical": ["b"]}, ["1,2", "1,3", "2"]),
     ],
 )
 def test_cells(read, cells, options, expected):
     values = read(column(*cells), **options)["b"]
     assert [None if pd.isna(value) else value for value in values] == expected
+
+
+def test_missing_codes_can_be_given_for_one_column(read):
+    data = read("a,b\n7,7\n9,9\n-1,1\n", na_values=[-1, {"B": [7, 9]}])
+    assert data.fillna(0).to_dict("list") == {"a": [7, 9, 0], "b": [0, 0, 1]}
+    with pytest.raises(ValueError, match="na_values= names 'c'"):
+        read("a,b\n1,2\n", na_values={"c": 9})
+
+
+DAYS = pd.Series(pd.to_datetime(["2020-01-31", "1955-09-02", None]), dtype="datetime64[us]", name="b")
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d%b%Y", "%d-%b-%Y", "%B %d, %Y", "%d %B %Y"]
+)
+@pytest.mark.parametrize("clock", ["", " %H:%M", "T%H:%M:%SZ", " %I:%M %p"])
+def test_dates_read_however_they_are_written(read, form, clock):
+    dates = DAYS + pd.Timedelta(minutes=845 if clock else 0)
+    assert_series_equal(read(column(*dates.dt.strftime(form + clock).fillna("NA")))["b"], dates)
+
+
+def test_many_dates_with_dots_are_not_amounts(read):
+    dates = pd.date_range("2021-01-05", periods=30)
+    assert read(column(*dates.strftime("%d.%m.%Y")))["b"].tolist() == dates.tolist()
+
+
+def test_a_long_column_without_repeats_keeps_its_rows(read):
+    cells = [f"{row}.5" for row in range(6000)]
+    assert read(column(*cells, "NA"))["b"].fillna(-1).tolist() == [*map(float, cells), -1]
+    with pytest.raises(ValueError, match="'x' in row 6002"):
+        read(column(*cells, "x"))
+
+
+def test_a_date_format_settles_the_order_and_leaves_other_dates_alone(read):
+    data = read("a,b\n01/02/20,2020-02-01 02:00+02:00\n", date_format="%d/%m/%y")
+    assert data.iloc[0].tolist() == [pd.Timestamp(2020, 2, 1)] * 2
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".dta", ".sav", ".xpt", ".sas7bdat"])
+def test_stored_dates_and_zeros(tmp_path, suffix):
+    path, data = tmp_path / f"data{suffix}", pd.DataFrame({"a": [0.0, 1.0, 0.0], "b": DAYS})
+    writers = {
+        ".xlsx": pd.DataFrame.to_excel,
+        ".parquet": pd.DataFrame.to_parquet,
+        ".dta": pd.DataFrame.to_stata,
+        ".sav": pyreadstat.write_sav,
+        ".xpt": pyreadstat.write_xport,
+        ".sas7bdat": pyreadstat.write_sas7bdat,
+    }
+    writers[suffix](data, path)
+    assert_frame_equal(read_table(path, ["a", "b"]), data.astype({"a": int}), check_exact=True)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".dta"])
+def test_a_relative_path_may_hold_a_colon(tmp_path, monkeypatch, suffix):
+    monkeypatch.chdir(tmp_path)
+    write = {".xlsx": "to_excel", ".dta": "to_stata"}.get(suffix, f"to_{suffix[1:]}")
+    getattr(CLEAN[["age"]], write)(tmp_path / f"wave:2{suffix}")
+    assert_frame_equal(read_table(f"wave:2{suffix}", ["age"]), CLEAN[["age"]])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [("cp1250", "Łódź Gdańsk Wrocław"), ("cp1251", "Москва Казань Пермь"), ("cp932", "東京 さいたま 札幌")],
+)
+def test_other_encodings_are_told_from_labels_far_down(read, encoding, labels):
+    cells = ["Other"] * 30_000 + labels.split() * 10
+    with pytest.warns(UserWarning, match="not Unicode"):
+        data = read(column(*cells).encode(encoding))
+    assert data["b"].tolist() == cells
 
 
 def test_na_among_labels_stays_a_label_and_is_pointed_out(read):
@@ -123,10 +209,10 @@ def test_one_column_settles_the_decimal_mark_of_another(read):
     ("content", "message"),
     [
         (column("1", "2", "about 3"), "'b' has 'about 3' in row 4 among numbers"),
-        (column("1", "2", "None"), "'None' in row 4.*NA values option"),
+        (column("1", "2", "None"), "'None' in row 4.*na_values="),
         (column(*(f"${n},200" for n in range(1, 12))), r"'\$1,200' in row 2.*11 such cells"),
         (column("1.5", "2.5", "3,5"), "'3,5' in row 4, which is not a number with the decimal mark '.'"),
-        (column("950", "1,234"), "'1,234' in row 3, which may be 1234 or 1.234.*decimal option"),
+        (column("950", "1,234"), "'1,234' in row 3, which may be 1234 or 1.234.*decimal="),
         (column("950", "1.234", delimiter=";"), "may be 1.234 or 1234"),
         ("a,b\n1,2\n1,2,5\n1,2\n", "Row 3 has 3 cells where the table has 2"),
         ("a,b\n1,2,5\n1,3,5\n", "Row 2 has 3 cells where the table has 2"),
@@ -134,7 +220,14 @@ def test_one_column_settles_the_decimal_mark_of_another(read):
         ('a,b,c\n1,2,"x\n3,4,y\n5,6,z\n', "Row 2 opens a quote"),
         ("id,a,b\n1,0,1\n2,1,1\nTotal,1,2\n", "Row 4 starts with 'Total'"),
         ("a,b,b\n1,2,3\n", "Columns 2 and 3 of the file are each named 'b'"),
-        ("a:b\n1:2\n", "Row 1 holds the column names.*delimiter option"),
+        ("a:b\n1:2\n", "The data has: 'a:b'.*delimiter="),
+        ("a,b\n\n1,2\n \n3,4\n5,x\n", "'x' in row 6"),
+        ('a,b,c\n1,2,3\n1,"2,3\n4,5,6\n', "Row 3 opens a quote"),
+        (column("01/02/2020", "03/04/2020"), "'01/02/2020' in row 2.*day or the month.*date_format="),
+        (column("13/02/50", "25/04/61"), "without its century.*date_format="),
+        (column("13/02/2020", "25/04/2020", "04/25/2020"), "'04/25/2020' in row 4 among dates"),
+        (column("2020-02-01", "2020-02-02", "2020-02-30"), "'2020-02-30' in row 4 among dates"),
+        (column("2020-02-01", "2020-02-02", "pending"), "'pending' in row 4 among dates"),
         ("a,b\n", "no rows of data"),
         ("", "empty"),
     ],
@@ -164,13 +257,13 @@ def test_delimiter_and_encoding_can_be_given(read):
         read("a:b\n1:18\u201324\n".encode("cp1252"), delimiter=":", encoding="cp1252")["b"][0] == "18\u201324"
     )
     for encoding in ("utf-8", "no-such-encoding"):
-        with pytest.raises(ValueError, match="encoding option"):
+        with pytest.raises(ValueError, match="encoding="):
             read(CSV.encode("cp1252"), NAMES, encoding=encoding)
 
 
 def test_a_guessed_encoding_shows_the_labels_that_depend_on_it(read):
     saved = SAVED["windows, with a title"].encode("cp1252")
-    with pytest.warns(UserWarning, match="not Unicode.*'Zürich', 'Genève'.*encoding option"):
+    with pytest.warns(UserWarning, match="not Unicode.*'Zürich', 'Genève'.*encoding="):
         assert_frame_equal(read(saved, NAMES), CLEAN)
     assert_frame_equal(read(saved, NAMES, encoding="cp1252"), CLEAN)
     assert_frame_equal(read(saved, NAMES[:3]), CLEAN[NAMES[:3]])
@@ -194,23 +287,16 @@ def test_the_sheet_is_the_one_with_the_columns(tmp_path):
         CLEAN[["age"]].head(3).to_excel(book, sheet_name="Pilot")
     assert_frame_equal(read_table(path, NAMES), CLEAN)
     assert len(read_table(path, ["age"], sheet="Pilot")) == 3
-    with pytest.raises(ValueError, match=r"All, Pilot.*sheet option"):
+    with pytest.raises(ValueError, match=r"All, Pilot.*sheet="):
         read_table(path, ["age"])
     with pytest.raises(ValueError, match="It has: About, All, Pilot"):
         read_table(path, ["age"], sheet="Data")
 
 
-def test_stata_labels_keep_their_order_and_do_not_turn_numbers_into_labels(tmp_path):
-    path = tmp_path / "data.dta"
-    pd.DataFrame({"dose": [2, 1, 2], "age": [30, 99, 41]}).to_stata(
-        path, value_labels={"dose": {1: "low", 2: "high"}, "age": {99: "Refused"}}
-    )
-    with pytest.raises(ValueError, match="'Refused' in row 2"):
-        read_table(path, ["age"])
-    data = read_table(path, ["dose", "age"], na_values=["Refused"])
-    assert data["dose"].tolist() == ["high", "low", "high"]
-    assert data["dose"].cat.categories.tolist() == ["low", "high"]
-    assert data["age"].tolist() == [30, pd.NA, 41]
+def test_parquet_categories_keep_their_order(tmp_path):
+    dose = pd.Categorical(["high", "low", None], ["low", "high"], ordered=True)
+    pd.DataFrame({"dose": dose}).to_parquet(tmp_path / "data.parquet")
+    assert_series_equal(read_table(tmp_path / "data.parquet", ["dose"])["dose"], pd.Series(dose, name="dose"))
 
 
 def test_parquet_decimals_are_numbers(tmp_path):
@@ -218,7 +304,7 @@ def test_parquet_decimals_are_numbers(tmp_path):
     assert read_table(tmp_path / "data.parquet", ["a"])["a"].tolist() == [1.25, 2]
 
 
-@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".dta", ".sav"])
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".dta", ".sav", ".xpt", ".sas7bdat", ".pdf"])
 def test_a_file_that_is_not_what_its_name_says_is_refused(read, suffix):
     with pytest.raises(ValueError, match="Cannot read"):
         read(CSV, NAMES, name=f"data{suffix}")
