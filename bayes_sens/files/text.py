@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import filterfalse, islice
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import chardet
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from bayes_sens.core.checks import listing
@@ -39,14 +41,14 @@ def read_text(
         text = raw.decode(used or "utf-8").removeprefix("\ufeff")
         delimiter = delimiter or max(",\t;| ", key=lambda mark: _fit(text, mark, names))
         cells = _split(text, delimiter, names)
-    except (UnicodeError, LookupError, csv.Error, pa.ArrowInvalid) as error:
+    except (UnicodeError, LookupError, pa.ArrowInvalid) as error:
         raise ValueError(
             f"Cannot read {path.name} as text: {error}. Save it as UTF-8, or name its encoding, "
             f"as in {option('encoding', 'cp1252')} for most Western Windows files."
         ) from error
     if not (encoding or text.isascii() or (used or "utf").lower().startswith("utf")):
         letters = r"[^\P{L}a-zA-Z]"  # beyond ASCII; numbers are the same under any guess
-        if guessed := [cell for _, c in cells.items() for cell in c[c.str.contains(letters)].unique()]:
+        if guessed := [cell for name in cells for cell in _holding(cells[name], letters).unique()]:
             warnings.warn(
                 f"{path.name} is not Unicode, and was taken to be {used}. That gives the labels "
                 f"{listing(guessed)}. If they are wrong, save it as UTF-8 or set {option('encoding')}.",
@@ -63,19 +65,24 @@ def _letters(raw: bytes) -> bytes:
     return b"".join(lines).translate(None, b"0123456789-.,;")
 
 
+def _holding(column: pd.Series, pattern: str) -> pd.Series:
+    return column[np.asarray(pc.match_substring_regex(pa.array(column), pattern))]
+
+
 def _top(text: str, delimiter: str) -> list[tuple[list[str], int]]:
     """The first rows, each with the place in `text` at which it ends."""
     lines = io.StringIO(text[:_TOP], newline="")
     rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return [(row, lines.tell()) for row in islice(rows, 2 * HEADER_ROWS)] or [([], 0)]
+    top = []
+    with suppress(csv.Error):  # a very long cell, or an open quote, ends the search
+        for row in islice(rows, 2 * HEADER_ROWS):
+            top.append((row, lines.tell()))
+    return top or [([], 0)]
 
 
 def _fit(text: str, delimiter: str, names: Sequence[str]) -> tuple[int, int]:
     """How many of the names this delimiter finds, and how many cells then line up under them."""
-    try:
-        rows = [row for row, _ in _top(_unpadded(text[: _TOP // 16], delimiter), delimiter)]
-    except csv.Error:  # a cell beyond its limit: a wide row that this delimiter leaves whole
-        return 0, 0
+    rows = [row for row, _ in _top(_unpadded(text[: _TOP // 16], delimiter), delimiter)]
     start, held = find_header(rows, names)
     even = [len(row) == len(rows[start]) for row in rows[start + 1 :] if row]
     if delimiter == " " and 2 * sum(even) <= len(even):  # the words of a title or a name
@@ -134,7 +141,7 @@ def _split(text: str, delimiter: str, names: Sequence[str]) -> pd.DataFrame:
         if not uneven:
             raise
         row, number = uneven[0], uneven[0].number + start + 1
-        if row.text.count('"') % 2:
+        if row.text.count('"') % 2 or len(row.text.splitlines()) > HEADER_ROWS:
             raise ValueError(_OPEN_QUOTE.format(number)) from None
         raise misfit(number, row.actual_columns, width, row.text) from None
     numbers = np.delete(np.arange(len(table) + len(skipped)), skipped) + start + 2
@@ -144,7 +151,7 @@ def _split(text: str, delimiter: str, names: Sequence[str]) -> pd.DataFrame:
     lines = max(body.count(b"\n"), body.count(b"\r")) + (body[-1:] not in b"\r\n") if b'"' in body else 0
     if lines > len(table) + len(skipped):  # some cell holds a line break
         for _, column in grid.items():
-            for number, cell in column[column.str.contains(r"[\r\n]")].items():
+            for number, cell in _holding(column, r"[\r\n]").items():
                 if any(line.count(delimiter) == width - 1 > 0 for line in cell.splitlines()[1:]):
                     raise ValueError(_OPEN_QUOTE.format(number))
     return data_rows(grid).iloc[:, positions]

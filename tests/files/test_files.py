@@ -141,8 +141,22 @@ DAYS = pd.Series(pd.to_datetime(["2020-01-31", "1955-09-02", None]), dtype="date
 )
 @pytest.mark.parametrize("clock", ["", " %H:%M", "T%H:%M:%SZ", " %I:%M %p"])
 def test_dates_read_however_they_are_written(read, form, clock):
-    dates = DAYS + pd.Timedelta(minutes=845 if clock else 0)
+    dates = DAYS + np.timedelta64(845 if clock else 0, "m")
     assert_series_equal(read(column(*dates.dt.strftime(form + clock).fillna("NA")))["b"], dates)
+
+
+def test_a_date_format_takes_a_time_and_is_never_overruled(read):
+    dates = column("01/02/2020 10:00", "13/02/2020 11:00")
+    assert read(dates, date_format="%d/%m/%Y")["b"][0] == pd.Timestamp(2020, 2, 1, 10)
+    with pytest.raises(ValueError, match="'13/02/2020 11:00' in row 3 among dates"):
+        read(dates, date_format="%m/%d/%Y")
+
+
+def test_a_very_long_cell_is_read_and_an_open_quote_in_a_long_file_is_named(read):
+    assert len(read("a;b\n1;" + "x" * 200_000)["b"][0]) == 200_000
+    for row in ('3;"4', '"3;4'):
+        with pytest.raises(ValueError, match="Row 3 opens a quote"):
+            read(f"a;b\n1;2\n{row}\n" + "5;6\n" * 50_000)
 
 
 def test_many_dates_with_dots_are_not_amounts(read):
