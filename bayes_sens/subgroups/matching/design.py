@@ -1,6 +1,7 @@
 """Match treated units and controls into sets, without replacement."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -187,15 +188,21 @@ def match(
 
 
 def _links(pool: Pool, method: str, ratio: float, max_ratio: int | None, auto: bool) -> Links:
-    """The linked rows."""
-    if method == "full":
-        seekers, partners = full(pool, max_ratio)
-    elif method == "greedy":
+    """The linked rows.
+
+    To serve one more unit, an optimal match will stretch a whole chain of links to the caliper, all the same
+    way. So under the automatic caliper a greedy match decides who is served.
+    """
+    if method == "greedy":
         seekers, partners = greedy(pool, ratio, max_ratio)
-    else:
-        # To match as many as it can, an optimal match stretches a whole chain of pairs to the caliper.
+    elif method == "optimal":
         counts = np.bincount(greedy(pool, ratio, max_ratio)[0], minlength=len(pool.seekers)) if auto else None
         seekers, partners = optimal(pool, ratio, max_ratio, counts)
+    else:
+        if auto and max_ratio:
+            sides = replace(pool, seekers=pool.partners, partners=pool.seekers), pool
+            pool = pool.within(*(np.sort(greedy(side, max_ratio, None)[1]) for side in sides))
+        seekers, partners = full(pool, max_ratio)
     return pool.seekers.row[seekers], pool.partners.row[partners]
 
 

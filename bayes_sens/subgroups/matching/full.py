@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
-from bayes_sens.subgroups.matching.optimal import assign
+from bayes_sens.subgroups.matching.flow import capped_cover
 from bayes_sens.subgroups.matching.pool import Arm, Links, Pool, check_size, joined, nearest_on_line
 
 BATCH = 500  # seekers to a call of the solver, whose time grows with the square of their number
@@ -22,20 +22,13 @@ def full(pool: Pool, max_ratio: int | None) -> Links:
     if pool.on_line and max_ratio is None:
         return _stars(_cover(pool))
     for own, other in (strata := list(pool.strata())):
-        check_size(int(own.stop - own.start) * int(other.stop - other.start) * (max_ratio or 1) ** 2)
+        check_size(int(own.stop - own.start) * int(other.stop - other.start))
     found = []
     for own, other in strata:
         part = pool.within(own, other)
-        seekers, partners = _cover(part) if max_ratio is None else _restricted_cover(part, max_ratio)
+        seekers, partners = _cover(part) if max_ratio is None else capped_cover(part, (max_ratio, max_ratio))
         found.append((own.start + seekers, other.start + partners))
     return _stars(joined(found))
-
-
-def _restricted_cover(pool: Pool, most: int) -> Links:
-    """Each unit has `most` slots, and is rewarded for filling the first."""
-    own, other = (np.arange(most * len(arm)) for arm in (pool.seekers, pool.partners))
-    slots = own % len(pool.seekers), other % len(pool.partners)
-    return assign(pool, slots, (1.0 * (own == slots[0]), 1.0 * (other == slots[1])))
 
 
 def _cover(pool: Pool) -> Links:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from bayes_sens.subgroups.matching.flow import capped_cover
 from bayes_sens.subgroups.matching.pool import Links, Pool, check_size, joined
 
 
@@ -23,24 +24,6 @@ def optimal(pool: Pool, ratio: float, max_ratio: int | None, counts: np.ndarray 
     return joined([(own.start + i, other.start + j) for (own, other), (i, j) in found])
 
 
-def assign(pool: Pool, slots: Links, rewards: tuple[np.ndarray, np.ndarray], spare: int = 0) -> Links:
-    """Link the slots of seekers to those of partners, for the most reward and then the least distance.
-
-    Rewards are whole numbers. `spare` of the seekers' slots with the lowest reward stay empty.
-    """
-    distance = pool.distances()
-    distance /= 2 * min(map(len, slots)) * (distance.max(initial=0, where=distance < np.inf) or 1.0)
-    cost = np.zeros((len(slots[0]), len(slots[1]) + spare))
-    real = cost[:, : len(slots[1])]
-    np.subtract(distance[np.ix_(*slots)], rewards[0][:, None], out=real)
-    real -= rewards[1]
-    np.minimum(real, 0, out=real)  # a link outside the calipers earns nothing, and is dropped below
-    cost[rewards[0] == rewards[0].min(), len(slots[1]) :] = -rewards[0].max() - 1
-    rows, columns = linear_sum_assignment(cost)
-    linked = (columns < len(slots[1])) & (cost[rows, columns] < 0)
-    return slots[0][rows[linked]], slots[1][columns[linked]]
-
-
 def _solver(
     pool: Pool, ratio: float, max_ratio: int | None, counts: np.ndarray | None
 ) -> Callable[[], Links]:
@@ -48,9 +31,10 @@ def _solver(
     if counts is not None and not counts.any():
         return partial(joined, [])
     if max_ratio is not None:
-        return _variable(pool, ratio, max_ratio, counts)
-    seekers, partners = np.arange(len(pool.seekers)), np.arange(len(pool.partners))
-    if counts is None and pool.unlimited and ratio * len(seekers) <= len(partners):
+        check_size(len(pool.seekers) * len(pool.partners))
+        return partial(_variable, pool, ratio, max_ratio, counts)
+    seekers = np.arange(len(pool.seekers))
+    if counts is None and pool.unlimited and ratio * len(seekers) <= len(pool.partners):
         counts = np.full(len(seekers), int(ratio))
     if counts is None:
         slots, reward = np.tile(seekers, int(ratio)), np.repeat(np.arange(ratio, 0, -1), len(seekers))
@@ -58,24 +42,28 @@ def _solver(
         slots, reward = np.repeat(seekers, counts), np.ones(counts.sum())
         if pool.on_line:
             return _in_order(pool, slots)
-    check_size(len(slots) * len(partners))
-    return partial(assign, pool, (slots, partners), (reward, np.zeros(len(partners))))
+    check_size(len(slots) * len(pool.partners))
+    return partial(_assign, pool, slots, reward)
 
 
-def _variable(pool: Pool, ratio: float, most: int, counts: np.ndarray | None) -> Callable[[], Links]:
-    """Each seeker has `most` slots, and the first earns more."""
-    seekers = np.arange(len(pool.seekers)) if counts is None else np.flatnonzero(counts)
-    slots, partners = np.tile(seekers, most), np.arange(len(pool.partners))
-    check_size(len(slots) * (len(partners) + len(slots) - len(seekers)))
+def _assign(pool: Pool, slots: np.ndarray, reward: np.ndarray) -> Links:
+    """Fill seekers' slots for the most reward, which is in whole numbers, and then the least distance."""
+    cost = pool.distances()[slots]
+    cost /= 2 * len(slots) * (cost.max(initial=0, where=cost < np.inf) or 1.0)
+    cost -= reward[:, None]
+    np.minimum(cost, 0, out=cost)  # a link outside the calipers earns nothing, and is dropped below
+    rows, columns = linear_sum_assignment(cost)
+    linked = cost[rows, columns] < 0
+    return slots[rows[linked]], columns[linked]
 
-    def solve() -> Links:
-        served = len(seekers) if counts is not None else len(_solver(pool, 1, None, None)()[0])
-        total = round(ratio * served) if counts is None else int(counts.sum())
-        spare = len(slots) - len(seekers) - (total - served) if total < len(partners) else 0
-        reward = np.where(np.arange(len(slots)) < len(seekers), 2, 1)
-        return assign(pool, (slots, partners), (reward, np.zeros(len(partners))), spare)
 
-    return solve
+def _variable(pool: Pool, ratio: float, most: int, counts: np.ndarray | None) -> Links:
+    if counts is None:
+        total = round(ratio * len(_solver(pool, 1, None, None)()[0]))
+        return capped_cover(pool, (most, 1), total)
+    served = np.flatnonzero(counts)
+    seekers, partners = capped_cover(pool.within(served, slice(None)), (most, 1), counts.sum())
+    return served[seekers], partners
 
 
 def _in_order(pool: Pool, slots: np.ndarray) -> Callable[[], Links]:
@@ -88,7 +76,7 @@ def _in_order(pool: Pool, slots: np.ndarray) -> Callable[[], Links]:
     above, unused = np.searchsorted(other, own) - rank, len(other) - len(own)
     lows = np.minimum.accumulate(above[::-1] - 1)[::-1].clip(0, unused).tolist()
     highs = (np.maximum.accumulate(above).clip(0, unused) + 1).tolist()
-    check_size((sum(highs) - sum(lows)) // 16)  # each costs a byte, and far less time than in `assign`
+    check_size((sum(highs) - sum(lows)) // 16)  # each costs a byte, and far less time than in `_assign`
 
     def solve() -> Links:
         least = np.zeros(unused + 1)  # the least total so far, with at most this many partners passed over

@@ -115,6 +115,6 @@ def joined(parts: list[Links]) -> Links:
 def check_size(pairings: int) -> None:
     if pairings > MAX_PAIRINGS:
         raise ValueError(
-            f"This match would weigh {pairings:,} pairings at once, and the limit is {MAX_PAIRINGS:,}. "
+            f"This match would weigh {pairings:,} pairings in one exact stratum, and the limit is {MAX_PAIRINGS:,}. "
             f"Split the problem with {option('exact')}, or use {option('method', 'greedy')}."
         )

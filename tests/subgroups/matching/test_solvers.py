@@ -163,6 +163,15 @@ def test_full_keeps_most_at_the_least_distance(options, max_ratio, data, monkeyp
     assert sizes.max(axis=None) <= (max_ratio or 70)
 
 
+def test_a_capped_full_match_is_not_stretched_to_the_caliper():
+    data = units(600)
+    matched, stretched = (
+        match(data, **COLUMNS, method="full", max_ratio=2, caliper=c) for c in ("auto", 0.2)
+    )
+    assert abs(matched.lean) < 0.01 < stretched.lean
+    assert matched.data.z.sum() >= 0.95 * match(data, **COLUMNS).data.z.sum()
+
+
 def test_a_full_match_shares_tied_units_evenly():
     data = pd.DataFrame({"g": np.repeat(["a", "b"], 40), "z": np.r_[np.arange(40) < 10, np.arange(40) < 30]})
     matched = match(data, treatment="z", covariates=["g"], method="full")
