@@ -1,7 +1,6 @@
 """Match treated units and controls into sets, without replacement."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -145,7 +144,7 @@ def match(
         sphered(modelled, z) if distance == "mahalanobis" else None,
         [(measured[name], limit) for name, limit in limits.items()],
     )
-    links = _links(pool, method, ratio, max_ratio, auto)
+    links = _links(pool, scored.values, method, ratio, max_ratio, auto)
     number = set_numbers(without_lean(links, scored.values) if auto else links, len(z))
     if not number.any():
         raise ValueError(
@@ -187,23 +186,25 @@ def match(
     )
 
 
-def _links(pool: Pool, method: str, ratio: float, max_ratio: int | None, auto: bool) -> Links:
+def _links(
+    pool: Pool, score: np.ndarray, method: str, ratio: float, max_ratio: int | None, auto: bool
+) -> Links:
     """The linked rows.
 
     To serve one more unit, an optimal match will stretch a whole chain of links to the caliper, all the same
     way. So under the automatic caliper a greedy match decides who is served.
     """
     if method == "greedy":
-        seekers, partners = greedy(pool, ratio, max_ratio)
-    elif method == "optimal":
-        counts = np.bincount(greedy(pool, ratio, max_ratio)[0], minlength=len(pool.seekers)) if auto else None
-        seekers, partners = optimal(pool, ratio, max_ratio, counts)
-    else:
-        if auto and max_ratio:
-            sides = replace(pool, seekers=pool.partners, partners=pool.seekers), pool
-            pool = pool.within(*(np.sort(greedy(side, max_ratio, None)[1]) for side in sides))
-        seekers, partners = full(pool, max_ratio)
-    return pool.seekers.row[seekers], pool.partners.row[partners]
+        return pool.rows(greedy(pool, ratio, max_ratio))
+    if method == "optimal" and auto:
+        served = without_lean(pool.rows(greedy(pool, ratio, max_ratio)), score)[0]
+        counts = np.bincount(served, minlength=len(score))[pool.seekers.row]
+        return pool.rows(optimal(pool, ratio, max_ratio, counts))
+    if method == "optimal":
+        return pool.rows(optimal(pool, ratio, max_ratio))
+    if auto and max_ratio:
+        pool = pool.within(*(np.sort(greedy(side, max_ratio, None)[1]) for side in (pool.flipped(), pool)))
+    return pool.rows(full(pool, max_ratio))
 
 
 def _checked_shape(

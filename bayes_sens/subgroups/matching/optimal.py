@@ -10,7 +10,7 @@ from bayes_sens.subgroups.matching.flow import capped_cover
 from bayes_sens.subgroups.matching.pool import Links, Pool, check_size, joined
 
 
-def optimal(pool: Pool, ratio: float, max_ratio: int | None, counts: np.ndarray | None) -> Links:
+def optimal(pool: Pool, ratio: float, max_ratio: int | None, counts: np.ndarray | None = None) -> Links:
     """Give a partner to as many seekers as possible, then a second, and so on; or give each its `counts`.
 
     With `max_ratio`, the partners after each seeker's first go wherever they cost least.
@@ -34,6 +34,9 @@ def _solver(
         check_size(len(pool.seekers) * len(pool.partners))
         return partial(_variable, pool, ratio, max_ratio, counts)
     seekers = np.arange(len(pool.seekers))
+    if counts is None and pool.unlimited and len(seekers) > len(pool.partners):
+        flipped = _solver(pool.flipped(), 1, None, None)
+        return lambda: flipped()[::-1]
     if counts is None and pool.unlimited and ratio * len(seekers) <= len(pool.partners):
         counts = np.full(len(seekers), int(ratio))
     if counts is None:

@@ -48,6 +48,12 @@ class Pool:
         span = float(np.ptp(np.r_[self.seekers.line, self.partners.line]))
         return not len(self.limits) and span <= self.width
 
+    def rows(self, links: Links) -> Links:
+        return self.seekers.row[links[0]], self.partners.row[links[1]]
+
+    def flipped(self) -> "Pool":
+        return replace(self, seekers=self.partners, partners=self.seekers)
+
     def within(self, seekers: np.ndarray | slice, partners: np.ndarray | slice) -> "Pool":
         return replace(self, seekers=self.seekers[seekers], partners=self.partners[partners])
 

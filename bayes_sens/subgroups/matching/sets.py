@@ -5,7 +5,8 @@ import numpy as np
 from bayes_sens.subgroups.matching.pool import Links
 
 ESTIMANDS = ("att", "atc", "ate")
-CHANCE = 2.0  # a lean of more standard errors than this is taken out
+CHANCE = 2.0  # standard errors of the lean
+SLIGHT = 0.02  # standard errors of a mean score, over as many units as there are links
 
 
 def centres(links: Links) -> np.ndarray:
@@ -14,14 +15,15 @@ def centres(links: Links) -> np.ndarray:
 
 
 def without_lean(links: Links, score: np.ndarray) -> Links:
-    """If one arm lies above the other in its sets by more than chance, drop the links that lean most.
+    """If one arm lies above the other in its sets by a clear amount, drop the links that lean most.
 
     Gaps that are each too small to matter add up when they share a sign, and a test reads their sum as
     an effect. A link counts as it does in `rosenbaum_test`: by one over the size of its set.
     """
     centre, gap = centres(links), score[links[0]] - score[links[1]]
     lean = gap / (np.bincount(centre)[centre] + 1)
-    if abs(total := lean.sum()) <= CHANCE * np.linalg.norm(np.bincount(centre, lean)):
+    total, chance = lean.sum(), CHANCE * np.linalg.norm(np.bincount(centre, lean))
+    if abs(total) <= chance or abs(total) <= SLIGHT * score[links[0]].std() * np.sqrt(len(gap)):
         return links
     order = np.argsort(-np.sign(total) * gap, kind="stable")
     kept = order[np.argmax(np.cumsum(lean[order]) / total > 1 - 1e-9) + 1 :]

@@ -112,7 +112,7 @@ def test_greedy_with_a_variable_ratio(options):
 
 @distances_and_limits
 @pytest.mark.parametrize(
-    "data", [units(60, 1, -1.8), units(60, 2, 0), tied(units(60, 3, -1.5))], ids=range(3)
+    "data", [units(60, 1, -1.8), units(60, 2, 0.7), tied(units(60, 3, -1.5))], ids=range(3)
 )
 def test_optimal_matches_most_at_the_least_distance(options, data):
     matched = match(data, **COLUMNS, ratio=2, method="optimal", **options)
