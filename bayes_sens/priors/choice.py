@@ -7,6 +7,7 @@ from typing import Any
 
 from bayes_sens.core.problem import Problem
 from bayes_sens.priors.builtin import BuiltIn, default_prior
+from bayes_sens.priors.draws import paired
 from bayes_sens.priors.laws import Law
 
 
@@ -44,14 +45,14 @@ def choose(problem: Problem, prior: Any) -> Chosen:
     laws = tuple(
         p.law(b) if isinstance(p, BuiltIn) else None for b, p in zip(problem.blocks, priors, strict=True)
     )
-    return Chosen(priors, laws)
+    return Chosen(paired(priors), laws)
 
 
 def prior_name(prior: Any) -> str:
     if getattr(prior, "owner", None) is not None:  # a bare .dist()
-        from pymc.printing import str_for_dist
+        from bayes_sens.priors.custom.internals import describe
 
-        return str_for_dist(prior) if hasattr(prior.owner.op, "_print_name") else str(prior)
+        return describe(prior)
     prior = prior.func if isinstance(prior, partial) else prior
     if type(prior).__repr__ is object.__repr__:  # which would show an address that differs from run to run
         return type(prior).__name__

@@ -38,15 +38,20 @@ def rows_at_once(problem: Problem, width: float = 0) -> int:
     return int(np.clip(BATCH_VALUES / (width + 4 * len(problem.assumed) + 8 * cells), 2, 50_000))
 
 
-def checked(problem: Problem, name: str, values: Sequence[np.ndarray]) -> np.ndarray:
-    """Return flat points from each block's draws, with the held coordinates at their assumed values."""
-    parts = []
+def require_shapes(problem: Problem, name: str, values: Sequence[np.ndarray]) -> None:
     for block, value in zip(problem.blocks, values, strict=True):
         if value.shape[1:] != block.shape:
             raise ValueError(
                 f"The prior {name} gives shape {value.shape[1:]}, and {problem.name} needs shape {block.shape}, "
                 f"with dims {block.dims}. Pass dims=context.dims or shape=context.shape to its distribution."
             )
+
+
+def checked(problem: Problem, name: str, values: Sequence[np.ndarray]) -> np.ndarray:
+    """Return flat points from each block's draws, with the held coordinates at their assumed values."""
+    require_shapes(problem, name, values)
+    parts = []
+    for block, value in zip(problem.blocks, values, strict=True):
         flat = np.asarray(value, float).reshape(len(value), -1)
         flat = flat if block.free.all() else np.where(block.free, flat, block.assumed)
         if not np.isfinite(flat).all():

@@ -14,6 +14,8 @@ import cloudpickle
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from bayes_sens.core.compat import filters_kept
+
 MAX_WORKERS = 8
 CHUNKS = 40
 PATIENCE = 1.0  # seconds of work before a progress bar appears
@@ -37,7 +39,7 @@ class Workers:
         size = 1 if local == "serial" and self.executor is None else -(-len(items) // CHUNKS)
         tasks = [partial(_run, function, items[start : start + size]) for start in range(0, len(items), size)]
         results: list[Any] = []
-        with _blas().limit(limits=1), ExitStack() as stack:
+        with filters_kept(), _blas().limit(limits=1), ExitStack() as stack:
             started, bar = time.monotonic(), None
             for chunk in stack.enter_context(closing(self._results(tasks, local))):
                 results += chunk
@@ -71,7 +73,8 @@ def _run_pickled(task: bytes) -> list[Any]:
 
 
 def _run(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    with _blas().limit(limits=1):  # more BLAS threads would compete for cores and reorder sums
+    # More BLAS threads would compete for cores and reorder sums.
+    with filters_kept(), _blas().limit(limits=1):
         return [function(item) for item in items]
 
 

@@ -20,18 +20,16 @@ REVERSING = 0.45  # the share of the draws that the reversal's Potential is scal
 
 @dataclass(frozen=True, eq=False)
 class Constrained:
-    """What is known of a model before it is sampled."""
+    """What is known of a model before it is sampled. It holds no reference to that model."""
 
-    density: Density
-    reversals: np.ndarray  # positions from the pilot, in a random order
     pilot: Estimate  # from another method, for P(reversal)
     prior: Program  # a copy without the constraint
     factors: int  # the Potentials and observed variables that the model was built with
     seed: int
 
 
-def constrain(program: Program, rng: np.random.Generator) -> Constrained:
-    """Add the constraint, the named results and a start to the program's model.
+def constrain(program: Program, rng: np.random.Generator) -> tuple[Constrained, Density, np.ndarray]:
+    """Add the constraint, the named results and a start to the program's model. Also return the pilot's reversals.
 
     A short SMC run supplies what no formula can for an arbitrary prior: a start among the typical reversals,
     in terms of the prior's own variables, and the scale of the Potential.
@@ -45,7 +43,7 @@ def constrain(program: Program, rng: np.random.Generator) -> Constrained:
         pilot = tilted.sample(problem, chosen, 10 * draws, np.random.SeedSequence(rng.integers(2**63)))
     else:
         pilot = smc.conclude(runs, draws, rng)
-    reversals = rng.permutation(np.concatenate([run.particles.tempered_posterior for run in runs]))
+    reversals = rng.permutation(np.concatenate([run.particles.positions for run in runs]))
     with model:
         point = program.point
         inside: Any = np.True_
@@ -59,8 +57,10 @@ def constrain(program: Program, rng: np.random.Generator) -> Constrained:
         pm.Potential("reversal", -0.5 * (pt.maximum(margin, 0) / _reversal_scale(runs[0])) ** 2)
     for name, value in density.initial_values(reversals[0]).items():
         model.set_initval(model[name], value)
-    return Constrained(
-        density, reversals, pilot, Program(problem, chosen), factors(model), int(rng.integers(2**63))
+    return (
+        Constrained(pilot, Program(problem, chosen), factors(model), int(rng.integers(2**63))),
+        density,
+        reversals,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
 from bayes_sens.priors.support import Batch, rows_at_once
 
@@ -78,5 +79,5 @@ def check_size(problem: Problem, draws: int, limit: int = MAX_VALUES) -> None:
     if draws * (width := len(problem.assumed)) > limit:
         raise ValueError(
             f"{draws:,} draws of the {width:,} coordinates of {problem.name} pass the limit of {limit:,} "
-            f"values. Use draws={limit // width} or fewer, or a coarser space."
+            f"values. Use {option('draws', limit // width)} or fewer, or a coarser space."
         )

@@ -7,11 +7,11 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from bayes_sens.core import checks
+from bayes_sens.core import checks, compat
+from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
 from bayes_sens.optimize import solve
 from bayes_sens.priors.choice import Chosen, choose
-from bayes_sens.priors.draws import FromDraws
 from bayes_sens.priors.implied import ranges_of
 from bayes_sens.priors.support import Batch
 from bayes_sens.sampling import given, tilted
@@ -38,6 +38,7 @@ NO_MASS = (
 )
 
 
+@compat.filters_kept()
 def bsv(
     study: Study,
     space: Space,
@@ -63,6 +64,13 @@ def bsv(
         "tilted" serves the Dirichlet, Beta and normal priors at any rarity. "rejection" is the paper's.
         "smc" serves any prior when reversals are rare. "mcmc" is NUTS. "auto" takes the first of those
         that suits.
+
+    Examples
+    --------
+    >>> study = bs.Study.from_estimates(bs.datasets.simulation_table(), covariates=["x1", "x2", "x3", "x4"])
+    >>> result = bs.bsv(study, bs.Confounding())
+    >>> 0 < result.value < result.worst.value
+    True
     """
     check_options(method, draws)
     seed, problem = checks.seed(random_seed), bind(study, space, delta)
@@ -83,6 +91,12 @@ def prior_ranges(
     """Say what a prior implies: the median and central range of each share, risk or eps, beside the assumed value.
 
     The ranges are exact for the built-in priors. For any other they come from 20,000 draws inside the space.
+
+    Examples
+    --------
+    >>> study = bs.Study.from_estimates(bs.datasets.simulation_table(), covariates=["x1", "x2", "x3", "x4"])
+    >>> bs.prior_ranges(study, bs.CovariateShift(by=["x1"])).shape
+    (2, 4)
     """
     checks.fraction("level", level)
     seed = np.random.SeedSequence(checks.seed(random_seed))
@@ -92,6 +106,7 @@ def prior_ranges(
     return ranges_of(problem, chosen.laws, points, level).table()
 
 
+@compat.filters_kept()
 def estimate(
     problem: Problem, prior: Chosen, method: str, draws: int, seed: np.random.SeedSequence
 ) -> Estimate:
@@ -100,8 +115,9 @@ def estimate(
     check_size(problem, draws, MAX_STREAMED if streams else MAX_VALUES)
     if method == "tilted" and not tilts:
         raise ValueError(
-            'method="tilted" serves the Dirichlet, Beta and normal priors of bayes_sens.priors on one linear space, '
-            f'not {prior.name} on {problem.name}. Use method="auto".'
+            f"{option('method', 'tilted')} serves the Dirichlet, Beta and normal priors of "
+            "bayes_sens.priors on one linear space, "
+            f"not {prior.name} on {problem.name}. Use {option('method', 'auto')}."
         )
     if not problem.reachable:
         return _without_reversals(problem, prior, draws, seed, 0.0)
@@ -114,8 +130,9 @@ def estimate(
     if streams:
         return tilted.sample(problem, prior, draws, seed)
     rng = np.random.default_rng(seed)
-    if (alone := _given_as_draws(prior)) and method in ("auto", "rejection"):
-        return given.sample(problem, alone, draws, rng)
+    if given.applies(prior) and method in ("auto", "rejection"):
+        return given.sample(problem, prior, draws, rng)
+    compat.load_pymc()
     from bayes_sens.sampling import general
 
     return general.sample(problem, prior, method, draws, rng)
@@ -129,11 +146,7 @@ def draw_prior(problem: Problem, prior: Chosen, size: int, seed: np.random.SeedS
     return drawn.points.reshape(size, -1)
 
 
-def _given_as_draws(prior: Chosen) -> FromDraws | None:
-    first, *others = prior.priors
-    return first if isinstance(first, FromDraws) and not others else None
-
-
+@compat.filters_kept()
 def _prior_alone(
     problem: Problem, prior: Chosen, size: int, seed: np.random.SeedSequence | int
 ) -> tuple[Groups, float]:
@@ -141,9 +154,10 @@ def _prior_alone(
     rng = np.random.default_rng(seed)
     if tilted.applies(problem, prior):
         return Groups(as_draws(Batch(tilted.prior_draws(problem, prior, size, rng))), None), 0.0
-    if alone := _given_as_draws(prior):
-        points, inside = given.inside_space(problem, alone)
+    if given.applies(prior):
+        points, inside = given.inside_space(problem, prior)
         return Groups(as_draws(Batch(given.resampled(points[inside], size, rng))), None), 1 - inside.mean()
+    compat.load_pymc()
     from bayes_sens.priors.custom.program import Program
     from bayes_sens.sampling import smc
 

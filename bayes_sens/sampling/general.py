@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
 from bayes_sens.priors.choice import Chosen
 from bayes_sens.priors.custom.density import NoDensityError
@@ -42,7 +43,8 @@ def sample(problem: Problem, prior: Chosen, method: str, draws: int, rng: np.ran
 def require_density(prior: Chosen) -> None:
     if _has_draws(prior):
         raise ValueError(
-            'FromDraws has no density for SMC or MCMC to explore. Use method="rejection" and priors without data '
+            "FromDraws has no density for SMC or MCMC to explore. Use "
+            f"{option('method', 'rejection')} and priors without data "
             "or Potentials beside it, or write the draws' model as a PyMC prior."
         )
 

@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from bayes_sens.core import compat
+from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
+from bayes_sens.priors.choice import Chosen
 from bayes_sens.priors.draws import FromDraws
 from bayes_sens.priors.support import Batch, checked, require_overlap, within
 from bayes_sens.sampling.contract import Estimate, Groups, SamplingError, as_draws, sensitivity
@@ -13,8 +15,15 @@ from bayes_sens.sampling.contract import Estimate, Groups, SamplingError, as_dra
 LEAST_REVERSALS = 20  # with fewer, their spread says little about the error
 
 
-def sample(problem: Problem, prior: FromDraws, draws: int, rng: np.random.Generator) -> Estimate:
-    points, inside = inside_space(problem, prior)
+def applies(chosen: Chosen) -> bool:
+    """Whether every part's prior is draws, and they pair up."""
+    return all(
+        isinstance(prior, FromDraws) and len(prior) == len(chosen.priors[0]) for prior in chosen.priors
+    )
+
+
+def sample(problem: Problem, chosen: Chosen, draws: int, rng: np.random.Generator) -> Estimate:
+    prior, (points, inside) = chosen.priors[0], inside_space(problem, chosen)
     reverses = inside & problem.reverses(points.clip(problem.lower, problem.upper))
     require_enough(count := int(reverses.sum()), prior)
     values = sensitivity(problem, points[reverses])
@@ -40,13 +49,14 @@ def sample(problem: Problem, prior: FromDraws, draws: int, rng: np.random.Genera
     )
 
 
-def inside_space(problem: Problem, prior: FromDraws) -> tuple[np.ndarray, np.ndarray]:
+def inside_space(problem: Problem, chosen: Chosen) -> tuple[np.ndarray, np.ndarray]:
     """Return the draws as points, and which of them are inside the space."""
-    points = checked(problem, repr(prior), [prior._aligned(problem.blocks[0])])
-    require_overlap(problem, repr(prior), points)
+    values = [prior._aligned(block) for prior, block in zip(chosen.priors, problem.blocks, strict=True)]
+    points = checked(problem, chosen.name, values)
+    require_overlap(problem, chosen.name, points)
     if not (inside := within(problem, points).all(axis=1)).any():
         raise ValueError(
-            f"{prior!r} puts nothing inside the space: each draw has a coordinate out of bounds."
+            f"{chosen.name} puts nothing inside the space: each draw has a coordinate out of bounds."
         )
     return points, np.asarray(inside)
 
@@ -60,7 +70,8 @@ def require_enough(count: int, prior: FromDraws) -> None:
     if count < LEAST_REVERSALS:
         raise SamplingError(
             f"Only {count} of the prior's {len(prior):,} draws reverse the decision, and a BSV needs "
-            f'{LEAST_REVERSALS}. Give more draws, or write their model as a PyMC prior and use method="smc".'
+            f"{LEAST_REVERSALS}. Give more draws, or write their model as a PyMC prior and use "
+            f"{option('method', 'smc')}."
         )
 
 

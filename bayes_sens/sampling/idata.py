@@ -11,6 +11,7 @@ from bayes_sens.core.wording import as_eps
 from bayes_sens.sampling.contract import Draws, Groups
 
 
+@compat.filters_kept()
 def to_idata(problem: Problem, groups: Groups, settings: Mapping[str, Any]) -> Any:
     named = {"posterior": groups.posterior, "prior": groups.prior}
     datasets = {name: _dataset(problem, draws, groups, settings) for name, draws in named.items() if draws}

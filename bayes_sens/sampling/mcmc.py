@@ -1,7 +1,6 @@
 """NUTS on the constrained model. Its draws that reverse the decision follow the constrained prior exactly."""
 
 import math
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,9 @@ import pymc as pm
 from pymc.step_methods.hmc.quadpotential import QuadPotentialFull
 
 from bayes_sens.core import compat
+from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
+from bayes_sens.priors.custom.density import Density
 from bayes_sens.priors.custom.program import Program
 from bayes_sens.priors.support import Batch
 from bayes_sens.sampling import smc
@@ -25,31 +26,39 @@ LEAST_PER_CHAIN = 750  # reversals, so that R-hat and the ESS mean something how
 MAX_R_HAT = 1.01
 LEAST_ESS = 400
 MAX_LENGTHENING = 10
+NUMBA_NOTICES = (
+    ".*(faster on contiguous arrays|Cannot cache compiled function)"  # which PyTensor means to hide
+)
 
 
 def sample(program: Program, draws: int, rng: np.random.Generator) -> Estimate:
     """Run once, and once more with smaller steps or longer chains if the first run is in doubt."""
-    constrained, wanted = constrain(program, rng), max(-(-draws // CHAINS), LEAST_PER_CHAIN)
+    constrained, density, reversals = constrain(program, rng)
+    wanted = max(-(-draws // CHAINS), LEAST_PER_CHAIN)
     length, target_accept = math.ceil(1.3 * wanted / REVERSING), TARGET_ACCEPT
-    run = _run(constrained, length, target_accept, rng)
+    run = _run(density, reversals, length, target_accept, rng)
     fewest = run.posterior["reverses"].sum("draw").min().item()
     if fewest * CHAINS < draws:
         length = math.ceil(length * min(1.3 * wanted / (fewest + 1), MAX_LENGTHENING))
     else:
-        found = conclude(run, constrained, draws)
+        found = conclude(run, constrained, program.model, draws)
         if found.notes == constrained.pilot.notes:
             return found
         length *= 1 if found.diagnostics["divergences"] else 2
     if _divergences(compat.group(run, "sample_stats")):
         target_accept = CAREFUL_TARGET_ACCEPT
-    return conclude(_run(constrained, length, target_accept, rng), constrained, draws)
+    return conclude(_run(density, reversals, length, target_accept, rng), constrained, program.model, draws)
 
 
-def _run(constrained: Constrained, length: int, target_accept: float, rng: np.random.Generator) -> Any:
-    density, step = constrained.density, None
-    continuous = constrained.reversals[:, ~density.discrete]
-    # The warnings are of overflow in steps that NUTS goes on to reject.
-    with density.program.model as model, warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+@compat.filters_kept(NUMBA_NOTICES)
+def _run(
+    density: Density, reversals: np.ndarray, length: int, target_accept: float, rng: np.random.Generator
+) -> Any:
+    continuous, step = reversals[:, ~density.discrete], None
+    with (
+        density.program.model as model,
+        np.errstate(all="ignore"),
+    ):  # steps that NUTS goes on to reject overflow
         if continuous.size:
             metric = QuadPotentialFull(np.atleast_2d(np.cov(continuous.T)))
             step = pm.NUTS(model.continuous_value_vars, potential=metric, target_accept=target_accept)
@@ -60,7 +69,7 @@ def _run(constrained: Constrained, length: int, target_accept: float, rng: np.ra
             cores=1,
             step=step,
             nuts_sampler="pymc",
-            initvals=[density.initial_values(position) for position in constrained.reversals[:CHAINS]],
+            initvals=[density.initial_values(position) for position in reversals[:CHAINS]],
             random_seed=int(rng.integers(2**32)),
             compute_convergence_checks=False,
             progressbar=False,
@@ -68,16 +77,16 @@ def _run(constrained: Constrained, length: int, target_accept: float, rng: np.ra
         )
 
 
-def conclude(run: Any, constrained: Constrained, draws: int | None = None) -> Estimate:
+def conclude(run: Any, constrained: Constrained, model: Any, draws: int | None = None) -> Estimate:
     """Keep `draws` of a run's reversals, or as many as chains of equal length can hold."""
-    program, pilot = constrained.density.program, constrained.pilot
+    program, pilot = constrained.prior, constrained.pilot
     whole, stats = compat.group(run, "posterior"), compat.group(run, "sample_stats")
     reverses = whole["reverses"].to_numpy().astype(bool)
     chains, length = len(reverses), int(reverses.sum(axis=1).min())
     if chains * length < (draws or 10 * chains):
         raise SamplingError(
             f"The chains hold {', '.join(map(str, reverses.sum(axis=1)))} reversals in {reverses.shape[1]:,} draws "
-            'each, which is too few. Run them longer, or use method="smc".'
+            f"each, which is too few. Run them longer, or use {option('method', 'smc')}."
         )
     rows = np.concatenate([_evenly(np.flatnonzero(r), length) + i * len(r) for i, r in enumerate(reverses)])
     kept = Batch(_points(program.problem, whole), _extras(program, whole))[rows]
@@ -89,7 +98,7 @@ def conclude(run: Any, constrained: Constrained, draws: int | None = None) -> Es
         constrained.prior, draws or len(kept), np.random.default_rng(constrained.seed)
     )
     other = {"whole_run": whole} | ({"whole_run_stats": stats} if stats else {})
-    unchanged = factors(program.model) == constrained.factors  # else the pilot was of another prior
+    unchanged = factors(model) == constrained.factors  # else the pilot was of another prior
     gap = abs(values.mean() - pilot.value)
     faults = {
         f"R-hat is {diagnostics['r_hat']:.3f}, above {MAX_R_HAT}": diagnostics["r_hat"] > MAX_R_HAT,
@@ -113,7 +122,9 @@ def conclude(run: Any, constrained: Constrained, draws: int | None = None) -> Es
         diagnostics,
         pilot.notes
         + flagged(
-            "MCMC", faults, 'Use method="smc", or sample build_model longer with a higher target_accept.'
+            "MCMC",
+            faults,
+            f"Use {option('method', 'smc')}, or sample build_model longer with a higher target_accept.",
         ),
     )
 

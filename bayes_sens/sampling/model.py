@@ -1,22 +1,23 @@
 """For those who would rather run PyMC themselves."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bayes_sens.core import checks, compat
 from bayes_sens.optimize import solve
 from bayes_sens.priors.choice import choose
-from bayes_sens.priors.custom.program import Program
-from bayes_sens.sampling import mcmc
-from bayes_sens.sampling.constrained import constrain
 from bayes_sens.sampling.diagnostics import announced
-from bayes_sens.sampling.general import require_density
 from bayes_sens.sampling.result import BSV
 from bayes_sens.spaces import Space, bind
 from bayes_sens.study import Study
 
+# What the pilot found out about each model, for as long as the model lives.
+_BUILT: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
+
+@compat.filters_kept()
 def build_model(
     study: Study, space: Space, prior: Any = None, *, delta: float = 0.0, random_seed: int | None = 1
 ) -> Any:
@@ -32,7 +33,18 @@ def build_model(
     ----------
     random_seed
         For the pilot run that finds the start, the scale and P(reversal).
+
+    Examples
+    --------
+    >>> study = bs.Study.from_estimates(bs.datasets.simulation_table(), covariates=["x1", "x2", "x3", "x4"])
+    >>> bs.build_model(study, bs.Confounding()).potentials
+    [reversal]
     """
+    compat.load_pymc()
+    from bayes_sens.priors.custom.program import Program
+    from bayes_sens.sampling.constrained import constrain
+    from bayes_sens.sampling.general import require_density
+
     rng = np.random.default_rng(checks.seed(random_seed))
     problem = bind(study, space, delta)
     require_density(chosen := choose(problem, prior))
@@ -42,18 +54,27 @@ def build_model(
             "bsv and worst_case report this case."
         )
     program = Program(problem, chosen)
-    program.model._bayes_sens = constrain(program, rng)
+    _BUILT[program.model], _, _ = constrain(program, rng)
     return program.model
 
 
+@compat.filters_kept()
 def summarize(idata: Any, model: Any) -> BSV:
     """Turn a run of a model from `build_model` into a BSV, and check its R-hat, ESS and divergences.
 
     The result's `idata.posterior` has the reversals, in chains of equal length. The run as it was given is in
     the groups `whole_run` and `whole_run_stats`.
+
+    Examples
+    --------
+    >>> model = bs.build_model(study, bs.Confounding())  # doctest: +SKIP
+    >>> bs.summarize(pm.sample(model=model), model)  # doctest: +SKIP
     """
-    if (constrained := getattr(model, "_bayes_sens", None)) is None:
+    if model not in _BUILT:
         raise TypeError("summarize(idata, model) needs the very model that build_model returned, not a copy.")
+    from bayes_sens.sampling import mcmc
+
+    constrained = _BUILT[model]
     problem, chosen = constrained.prior.problem, constrained.prior.chosen
     whole, needed = compat.group(idata, "posterior"), [*(b.name for b in problem.blocks), "tau", "reverses"]
     if missing := [name for name in needed if name not in whole]:
@@ -67,7 +88,7 @@ def summarize(idata: Any, model: Any) -> BSV:
             "pm.sample_smc starts every particle at this model's initial value, so its run does not follow the "
             'prior. Use pm.sample, or bsv(..., method="smc").'
         )
-    found = announced(mcmc.conclude(idata, constrained))
+    found = announced(mcmc.conclude(idata, constrained, model))
     posterior = found.groups().posterior
     assert posterior is not None
     return BSV._from(found, solve(problem), chosen, posterior.points[..., 0].size, None)

@@ -1,19 +1,21 @@
 """One population of particles, taken from the prior to its reversals.
 
-PyMC's kernel tempers the prior's own data, resamples and keeps the evidence. The constraints come in as a
+The prior's own data are tempered in, at a pace that keeps half the effective size. The constraints come in as a
 wall that closes in on the best fifth of the particles at each stage (Au and Beck's subset simulation): unlike
 a tempered potential, that cannot jump past a heavy tail, and it needs no scale.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from pymc.smc.kernels import SMC_KERNEL
 from scipy.linalg import solve_triangular
+from scipy.optimize import brentq
+from scipy.special import softmax
 
-from bayes_sens.priors.custom.density import Density, Terms
+from bayes_sens.core.options import option
+from bayes_sens.priors.custom.density import Density, Scores
 from bayes_sens.sampling.contract import SamplingError
 
 SURVIVING = 0.2  # the share of the particles that each wall keeps
@@ -31,33 +33,30 @@ class NoMassError(SamplingError):
     """The particles have reached the edge of the prior's support, short of the goal."""
 
 
-class Particles(SMC_KERNEL):
+class Particles:
     def __init__(self, density: Density, size: int, rng: np.random.Generator) -> None:
-        # The base class would compile a density that takes one particle a call.
-        self.density, self.draws, self.rng, self.threshold = density, size, rng, 0.5
-        self._reset_state()
-        self.tempered_posterior = density.draw(size, rng)
-        self.terms = density(self.tempered_posterior)
+        self.density, self.draws, self.rng = density, size, rng
+        self.positions = density.draw(size, rng)
+        self.terms = density(self.positions)
         self.power, self.stride, self.closing = 0.0, 1.0, "data"  # the last is the term being brought in
         self.walls: dict[Wall, float] = {"outside": np.inf, "margin": np.inf}
         self.passed: list[tuple[np.ndarray, float]] = []  # the margins left behind, and the log mass of each
 
     def absorb_data(self) -> None:
         """Temper the prior's own observations and Potentials in."""
-        while self.power < 1 and self.terms.data.any():
-            finite = self.terms.data[self.terms.data > -np.inf]
-            if len(finite) < 10 or self.iteration > MAX_STAGES:
-                raise SamplingError(
-                    f"The data or Potential of the prior {self.density.program.chosen.name} rule out nearly all of "
-                    f"{self.draws:,} draws of its variables. Write hard bounds into the distributions instead."
-                )
-            # PyMC finds each step to within 1e-6, so the steps are kept near that scale's top.
-            unit = min(1 - self.power, 100 / (finite.max() - np.median(finite) + 1e-9))
-            self.beta, self.likelihood_logp = 0.0, unit * self.terms.data
-            self.update_beta_and_weights()
-            self.power = 1 if self.beta * unit == 1 - self.power else self.power + self.beta * unit
-            self.step()
-        self.power = 1
+        for _ in range(MAX_STAGES):
+            if self.power == 1 or not self.terms.data.any():
+                self.power = 1
+                return
+            if (self.terms.data > -np.inf).sum() < 10:
+                break
+            step = _next_step(self.terms.data, 1 - self.power)
+            self.power = 1 if step == 1 - self.power else self.power + step
+            self._advance(softmax(step * self.terms.data))
+        raise SamplingError(
+            f"The data or Potential of the prior {self.density.program.chosen.name} rule out nearly all of "
+            f"{self.draws:,} draws of its variables. Write hard bounds into the distributions instead."
+        )
 
     def confine(self, wall: Wall, goal: float) -> float:
         """Move the particles to where that term is at most `goal`. Return the log probability of that."""
@@ -69,19 +68,23 @@ class Particles(SMC_KERNEL):
             self.passed.append((score[~kept], log_p - math.log(self.draws)))
             log_p += math.log(kept.mean())
             if not kept.all():
-                self.weights = kept / kept.sum()
-                self.step()
+                self._advance(kept)
             if level == goal:
                 return log_p
         raise SamplingError(
             f"SMC used its {MAX_STAGES:,} stages on {self.density.program.problem.name}: the probability sought is "
-            f'below 1e{log_p / math.log(10):.0f}. Use a built-in prior with method="tilted", or worst_case.'
+            f"below 1e{log_p / math.log(10):.0f}. Use a built-in prior with "
+            f"{option('method', 'tilted')}, or worst_case."
         )
 
-    def resample(self) -> None:
-        self.prior_logp, self.likelihood_logp = self.terms.prior, np.zeros(self.draws)
-        super().resample()
-        self.terms = Terms(*np.array(self.terms)[:, self.resampling_indexes])
+    def _advance(self, weights: np.ndarray) -> None:
+        """Resample systematically, and move the copies apart."""
+        total = np.cumsum(weights)
+        rows = np.searchsorted(
+            total / total[-1], (np.arange(self.draws) + self.rng.random()) / self.draws, "right"
+        )
+        self.positions, self.terms = self.positions[rows], Scores(*np.array(self.terms)[:, rows])
+        self.mutate()
 
     def mutate(self) -> None:
         # Clipping keeps a few far particles from setting the correlations.
@@ -93,19 +96,13 @@ class Particles(SMC_KERNEL):
             if (start * _standardised(self._watched().clip(low, high))).mean(axis=0).max() < MEMORY:
                 break
 
-    def sample_stats(self) -> dict[str, Any]:
-        return {}
-
-    def sample_settings(self) -> dict[str, Any]:
-        return {}
-
     def _move(self, propose: Proposal) -> float:
         """Make one Metropolis step and return the share accepted.
 
         Each half's proposal is fitted to the other half: one fitted to a particle itself would bias it.
         """
         halves = slice(self.draws // 2), slice(self.draws // 2, None)
-        moved = [propose(self.tempered_posterior[own], other) for own, other in (halves, halves[::-1])]
+        moved = [propose(self.positions[own], other) for own, other in (halves, halves[::-1])]
         proposal, correction = (np.concatenate(part) for part in zip(*moved, strict=True))
         terms = self.density(proposal)
         with np.errstate(invalid="ignore"):
@@ -113,13 +110,13 @@ class Particles(SMC_KERNEL):
         accepted = (gain > -self.rng.standard_exponential(self.draws)) & (
             (terms.outside <= self.walls["outside"]) & (terms.margin <= self.walls["margin"])
         )
-        self.tempered_posterior[accepted] = proposal[accepted]
-        self.terms = Terms(*np.where(accepted, terms, self.terms))
+        self.positions[accepted] = proposal[accepted]
+        self.terms = Scores(*np.where(accepted, terms, self.terms))
         return accepted.mean()
 
     def _leap(self, own: np.ndarray, other: slice) -> tuple[np.ndarray, np.ndarray]:
         """Take a Crank-Nicolson step that preserves a fitted Student t. At stride 1, that is a fresh draw."""
-        (rows, width), fitted = own.shape, self.tempered_posterior[other]
+        (rows, width), fitted = own.shape, self.positions[other]
         centre, covariance = fitted.mean(axis=0), np.atleast_2d(np.cov(fitted.T))
         root = np.linalg.cholesky(covariance + np.diag(1e-10 * covariance.diagonal() + 1e-24))
         old = solve_triangular(root, (own - centre).T, lower=True, check_finite=False).T
@@ -131,12 +128,24 @@ class Particles(SMC_KERNEL):
 
     def _cross(self, own: np.ndarray, other: slice) -> tuple[np.ndarray, np.ndarray]:
         """Walk at right angles to the wall. The next stage rests on that tail, which a fitted t reaches too seldom."""
-        fitted, score = self.tempered_posterior[other], getattr(self.terms, self.closing)[other]
+        fitted, score = self.positions[other], getattr(self.terms, self.closing)[other]
         direction = _standardised(score) @ (fitted - fitted.mean(axis=0)) / len(fitted)
         return own + 2 * self.rng.standard_normal((len(own), 1)) * direction, np.zeros(len(own))
 
     def _watched(self) -> np.ndarray:
-        return np.column_stack([self.tempered_posterior, getattr(self.terms, self.closing)])
+        return np.column_stack([self.positions, getattr(self.terms, self.closing)])
+
+
+def _next_step(data: np.ndarray, most: float) -> float:
+    """Return the power of the data, up to `most`, whose weights halve the effective size of the possible particles."""
+    possible = data[data > -np.inf]
+
+    def surplus(log_step: float) -> float:
+        return 1 / (softmax(math.exp(log_step) * possible) ** 2).sum() - len(possible) / 2
+
+    return (
+        most if surplus(math.log(most)) >= 0 else math.exp(brentq(surplus, -740, math.log(most), xtol=1e-3))
+    )
 
 
 def _next_level(score: np.ndarray, goal: float) -> float:

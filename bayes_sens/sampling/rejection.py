@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
 from bayes_sens.priors.custom.forward import Forward
-from bayes_sens.priors.custom.program import Program, scope
+from bayes_sens.priors.custom.program import Program
 from bayes_sens.priors.draws import FromDraws
 from bayes_sens.priors.support import Batch, require_overlap, within
 from bayes_sens.sampling import given
@@ -47,7 +48,7 @@ def sample(program: Program, draws: int, rng: np.random.Generator, budget: int =
     if program.reweighted:
         raise ValueError(
             f"The prior {program.chosen.name} has observed data, a Potential or a constraining transform, which "
-            'rejection sampling would ignore. Use method="smc" or "mcmc".'
+            f"rejection sampling would ignore. Use {option('method', 'smc')} or {option('method', 'mcmc')}."
         )
     problem, inside, reversals = program.problem, _Kept(draws), _Kept(draws)
     tried = _fill(program, rng, budget, inside, reversals)
@@ -64,11 +65,9 @@ def sample(program: Program, draws: int, rng: np.random.Generator, budget: int =
         Groups(as_draws(inside.joined()), as_draws(posterior), **program.labels),
         outside=1 - inside.count / tried,
     )
-    for block, prior in zip(problem.blocks, program.chosen.priors, strict=True):
-        if isinstance(prior, FromDraws):
-            found = _with_finite_draws(
-                found, prior, posterior.extras[f"{scope(problem, block)}::row"], values
-            )
+    for size, row in program.rows.items():
+        prior = next(p for p in program.chosen.priors if isinstance(p, FromDraws) and len(p) == size)
+        found = _with_finite_draws(found, prior, posterior.extras[row.name], values)
     return found
 
 
@@ -106,7 +105,8 @@ def _exhausted(problem: Problem, tried: int, inside: int, goal: _Kept, limit: in
     found += f" and {goal.count:,} reversed the decision" if goal.count < inside else ""
     return (
         f"Of {tried:,} draws of the prior on {problem.name}, {found}, so rejection sampling cannot find "
-        f'{goal.wanted:,} within its budget of {limit:,}. Use method="smc", or "tilted" for a built-in prior.'
+        f"{goal.wanted:,} within its budget of {limit:,}. Use {option('method', 'smc')}, or "
+        f"{option('method', 'tilted')} for a built-in prior."
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
+from bayes_sens.core.options import option
 from bayes_sens.priors.custom.density import Density, NoDensityError
 from bayes_sens.priors.custom.program import Program
 from bayes_sens.priors.support import Batch, require_overlap
@@ -43,13 +44,14 @@ def populations(density: Density, count: int, draws: int, rng: np.random.Generat
     except NoMassError:
         raise SamplingError(
             f"Only some of SMC's populations found the reversals of {density.program.problem.name}, which must lie "
-            f"in a rare part of the prior. Use draws={20 * POPULATIONS * first.particles.draws} for more particles."
+            "in a rare part of the prior. Use "
+            f"{option('draws', 20 * POPULATIONS * first.particles.draws)} for more particles."
         ) from None
 
 
 def _run(density: Density, draws: int, rng: np.random.Generator) -> Run:
     problem, (particles, log_inside) = density.program.problem, _start(density, draws, rng)
-    prior = particles.tempered_posterior.copy()
+    prior = particles.positions.copy()
     try:
         log_p = particles.confine("margin", problem.decision.tolerance)
     except NoMassError as error:
@@ -65,7 +67,7 @@ def _run(density: Density, draws: int, rng: np.random.Generator) -> Run:
 
 def conclude(runs: list[Run], draws: int, rng: np.random.Generator) -> Estimate:
     density = runs[0].particles.density
-    ends = [r.particles.tempered_posterior for r in runs]
+    ends = [r.particles.positions for r in runs]
     values = np.array([sensitivity(density.program.problem, density.batch(end).points) for end in ends])
     mcse = error_of_mean(values)
     ess = min(values.var(ddof=1) / mcse**2, values.size) if mcse else values.size
@@ -96,7 +98,8 @@ def conclude(runs: list[Run], draws: int, rng: np.random.Generator) -> Estimate:
                     log_ps.std(ddof=1) > max(1.5, -0.01 * log_p)
                 ),
             },
-            f"Use draws={4 * values.size}, which gives it more particles, or write the prior in non-centred form.",
+            f"Use {option('draws', 4 * values.size)}, which gives it more particles, or write the "
+            "prior in non-centred form.",
         ),
     )
 
@@ -108,7 +111,7 @@ def prior_alone(program: Program, size: int, rng: np.random.Generator) -> tuple[
             return rejection.prior_alone(program, size, rng)
     density = Density(program, rng)
     starts = [_start(density, size, rng) for _ in range(POPULATIONS)]
-    batch = _pooled(density, [particles.tempered_posterior for particles, _ in starts], size, rng)
+    batch = _pooled(density, [particles.positions for particles, _ in starts], size, rng)
     outside = 1 - np.mean([math.exp(log_inside) for _, log_inside in starts])
     return Groups(as_draws(batch), None, **density.program.labels), float(outside)
 
@@ -125,9 +128,7 @@ def _start(density: Density, draws: int, rng: np.random.Generator) -> tuple[Part
     particles = Particles(density, size, rng)
     particles.absorb_data()
     if particles.terms.outside.all():
-        require_overlap(
-            program.problem, program.chosen.name, density.batch(particles.tempered_posterior).points
-        )
+        require_overlap(program.problem, program.chosen.name, density.batch(particles.positions).points)
     try:
         return particles, particles.confine("outside", 0.0)
     except NoMassError:

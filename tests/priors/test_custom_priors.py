@@ -1,6 +1,7 @@
 """Priors of the user's own, against plain NumPy or a built-in prior that they equal."""
 
 import pickle
+import sys
 import tracemalloc
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from pymc.distributions import transforms
 from scipy import stats
 from scipy.special import rel_entr, softmax
 
@@ -113,12 +115,16 @@ def test_truncated_priors_follow_their_law(base):
     assert stats.kstest(law.cdf(points.ravel()) / law.cdf(1.5), "uniform").pvalue > 1e-4
 
 
+def preliz():
+    if sys.version_info < (3, 12):
+        pytest.skip("Python 3.11 gets PreliZ 0.24 at most, which cannot be imported beside Matplotlib 3.11.")
+    import preliz
+
+    return preliz
+
+
 def beta_from_preliz():
-    try:
-        import preliz
-    except AttributeError:
-        pytest.skip("This PreliZ cannot be imported beside this Matplotlib.")
-    return preliz.Beta(2, 3)
+    return preliz().Beta(2, 3)
 
 
 def beta_from_extras():
@@ -134,6 +140,98 @@ def beta_from_extras():
 )
 def test_a_scalar_distribution_stands_for_independent_coordinates(make, method):
     agree(bs.bsv(STUDY, RISKS, make(), method=method), bs.bsv(STUDY, RISKS, bs.priors.Beta(alpha=2, beta=3)))
+
+
+def assert_follows(result, risks):
+    """Compare a BSV on RISKS with NumPy's draws of the prior."""
+    risks, assumed = risks[((risks >= 0) & (risks <= 1)).all(axis=1)], 0.4 + EFFECT
+    reversals = risks[risks @ SHARE <= 0.4]
+    values = np.exp(-(rel_entr(reversals, assumed) + rel_entr(1 - reversals, 1 - assumed)) @ SHARE)
+    assert abs(result.value - values.mean()) < 4 * np.hypot(result.mcse, stats.sem(values))
+    error = np.hypot(result.log_p_mcse, len(values) ** -0.5)
+    assert abs(result.log_p_reversal - np.log(len(values) / len(risks))) < 4 * error
+
+
+@pytest.mark.parametrize(
+    ("make", "draw", "method"),
+    [
+        (lambda pz: pz.BetaScaled(2, 3, 0.1, 0.9), stats.beta(2, 3, 0.1, 0.8).rvs, "rejection"),
+        (lambda pz: pz.BetaScaled(2, 3, 0.1, 0.9), stats.beta(2, 3, 0.1, 0.8).rvs, "smc"),
+        (lambda pz: pz.Truncated(pz.BetaScaled(2, 3, 0, 1.5), 0, 1), stats.beta(2, 3, 0, 1.5).rvs, "auto"),
+        (lambda pz: pz.BetaPrime(3, 8), stats.betaprime(3, 8).rvs, "auto"),
+        (lambda pz: pz.Frechet(4, 0.3), stats.invweibull(4, scale=0.3).rvs, "auto"),
+        (lambda pz: pz.LogLogistic(0.4, 4), stats.fisk(4, scale=0.4).rvs, "auto"),
+    ],
+)
+def test_distributions_of_preliz_that_pymc_lacks(make, draw, method):
+    assert_follows(bs.bsv(STUDY, RISKS, make(preliz()), method=method), draw((N, 4), 0))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of importing pymc-extras
+def test_wrapped_priors_of_pymc_extras():
+    from pymc_extras.prior import Censored, Prior, Scaled
+
+    def censored(dims=None):
+        return Censored(Prior("Normal", mu=0.4, sigma=0.4, dims=dims), lower=0, upper=1)
+
+    rng = np.random.default_rng(0)
+    for prior in (censored(), lambda context: censored(context.dims).create_variable("risk")):
+        assert_follows(bs.bsv(STUDY, RISKS, prior), rng.normal(0.4, 0.4, (N, 4)).clip(0, 1))
+    assert_follows(
+        bs.bsv(STUDY, RISKS, Scaled(Prior("Beta", alpha=2, beta=2), 0.9)), 0.9 * rng.beta(2, 2, (N, 4))
+    )
+
+
+@pytest.mark.parametrize("method", ["rejection", "smc"])
+@pytest.mark.filterwarnings("ignore:.*experimental")
+def test_variables_with_dims(method):
+    import pymc.dims as pmd
+
+    def hierarchy(context):
+        return pmd.math.sigmoid(pmd.Normal("z", -0.3, pmd.LogNormal("sd", 0, 0.5), dims=context.dims))
+
+    def backwards(context):
+        sd = pmd.as_xtensor(np.array([0.01, 0.3]), dims=["arm"])
+        return pmd.LogNormal("r", 0, sd, dims=context.dims[::-1])
+
+    rng = np.random.default_rng(0)
+    z = rng.normal(-0.3, rng.lognormal(0, 0.5, (N, 1)), (N, 4))
+    assert_follows(bs.bsv(STUDY, RISKS, hierarchy, method=method), 1 / (1 + np.exp(-z)))
+    r = bs.bsv(STUDY, bs.Confounding(bounded=False), backwards, method=method).idata.prior["r"]
+    assert np.log(r).std(["chain", "draw"]).values.ravel() == pytest.approx([0.01, 0.3], rel=0.08)
+
+
+@pytest.mark.parametrize("method", ["rejection", "smc"])
+def test_a_truncated_with_a_random_scalar_bound(method):
+    def prior(context):  # PyMC has no inverse CDF for a Wald
+        return pm.Truncated("risk", pm.Wald.dist(0.5, 1), upper=pm.Uniform("cap", 0.4, 1), dims=context.dims)
+
+    rng, law, grid = np.random.default_rng(0), stats.invgauss(0.5), np.linspace(0, 1, 5001)
+    levels = law.cdf(rng.uniform(0.4, 1, (N, 1))) * rng.random((N, 4))
+    assert_follows(bs.bsv(STUDY, RISKS, prior, method=method), np.interp(levels, law.cdf(grid), grid))
+
+
+def test_a_zero_sum_transform_conditions_on_the_sum():
+    sd = np.array([0.2, 0.05, 1, 2])
+
+    def prior(context):
+        return pm.math.sigmoid(pm.Normal("z", 0, sd, transform=transforms.ZeroSumTransform([-1])) - 0.3)
+
+    z = np.random.default_rng(0).normal(0, sd, (N, 4))
+    z -= z.sum(axis=1, keepdims=True) * sd**2 / (sd**2).sum()
+    result = bs.bsv(STUDY, RISKS, prior)
+    assert_follows(result, 1 / (1 + np.exp(0.3 - z)))
+    assert result.idata.prior["prior::z"].std(["chain", "draw"]).values == pytest.approx(
+        z.std(axis=0), rel=0.08
+    )
+
+
+@pytest.mark.parametrize("transform", [transforms.simplex, transforms.SumTo1()])
+def test_gammas_held_to_a_sum_of_one_are_a_dirichlet(transform):
+    def prior(context):
+        return pm.Gamma("p", 12 * SHARE, 3, dims=context.dims, default_transform=transform)
+
+    agree(bs.bsv(STUDY, SHARES, prior), bs.bsv(STUDY, SHARES, bs.priors.Dirichlet(concentration=12)))
 
 
 def with_data(context):

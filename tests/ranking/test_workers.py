@@ -1,13 +1,19 @@
 import multiprocessing
+import os
+import signal
 import subprocess
 import sys
+import threading
+import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 
 import pandas as pd
 import pytest
 
 import bayes_sens as bs
 from bayes_sens.ranking import uncertainty
+from bayes_sens.ranking.workers import Workers
 from tests.cases import X
 
 ROLES = {"treatment": "t", "outcome": "y", "covariates": X}
@@ -28,7 +34,14 @@ def executor(request, monkeypatch):
     if request.param == "dask":
         from dask.distributed import Client
 
-        with Client(n_workers=2, threads_per_worker=1, processes=False, dashboard_address=None) as client:
+        # The scheduler serves HTTP even with no dashboard, so that too is held to the loopback address.
+        local = {
+            "host": "127.0.0.1",
+            "dashboard_address": None,
+            "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        }
+        with Client(n_workers=2, threads_per_worker=1, processes=True, **local) as client:
+            assert len({os.getpid(), *client.run(os.getpid).values()}) == 3
             yield client.get_executor()
     elif request.param == "default":
         monkeypatch.setattr(uncertainty, "PROCESS_WORK", 0)
@@ -50,6 +63,7 @@ def test_every_executor_gives_identical_numbers(rows, executor, monkeypatch):
 def test_ctrl_c_stops_a_scan_and_its_workers():
     code = """
 import multiprocessing, os, signal, threading, time, bayes_sens as bs
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with SIGINT ignored
 study = bs.Study.from_data(bs.datasets.simulation(), treatment="t", outcome="y", covariates=["x1", "x2"])
 def interrupt():
     while not multiprocessing.active_children():
@@ -62,7 +76,41 @@ try:
 except KeyboardInterrupt:
     print(len(multiprocessing.active_children()))
 """
-    run = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, timeout=120, check=True
-    )
-    assert run.stdout.strip() == "0"
+    command = [sys.executable, "-c", code]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as scan:
+        try:
+            assert scan.communicate(timeout=60)[0].strip() == "0"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(scan.pid, signal.SIGKILL)
+
+
+def test_tasks_whose_catch_warnings_overlap_leave_no_filter():
+    entered, left = [threading.Event(), threading.Event()], threading.Event()
+
+    def task(turn):  # the second saves the filter of the first, and restores it last
+        assert not turn or entered[0].wait(10)
+        with warnings.catch_warnings(action="ignore"):
+            entered[turn].set()
+            assert (left if turn else entered[1]).wait(10)
+        left.set()
+
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(2) as pool:
+        Workers(pool, progressbar=False).map(task, [0, 1], "", "threads")
+    assert warnings.filters == before
+
+
+def test_importing_pymc_and_arviz_in_threads_leaves_no_filter():
+    code = """
+import sys, warnings, bayes_sens as bs
+from concurrent.futures import ThreadPoolExecutor
+study = bs.Study.from_estimates(bs.datasets.simulation_table(), covariates=["x1", "x2", "x3", "x4"])
+bsv, space, prior = bs.bsv, bs.Confounding(), bs.priors.LogNormal()
+before = list(warnings.filters)
+assert "pymc" not in sys.modules
+with ThreadPoolExecutor(2) as pool:
+    list(pool.map(lambda seed: bsv(study, space, prior, draws=50, random_seed=seed).idata, range(4)))
+assert "pymc" in sys.modules and warnings.filters == before, warnings.filters
+"""
+    subprocess.run([sys.executable, "-c", code], timeout=120, check=True)

@@ -8,7 +8,7 @@ from scipy.special import rel_entr
 
 import bayes_sens as bs
 from bayes_sens.priors import FromDraws
-from tests.cases import table_study
+from tests.cases import REFERENCE, table_study
 
 SHARE, EFFECT, LABELS = np.array([0.5, 0.3, 0.2]), np.array([0.3, 0.0, -0.2]), ["x=0", "x=1", "x=2"]
 STUDY, SPACE = table_study(SHARE, [0.4] * 3, 0.4 + EFFECT), bs.CovariateShift(by=["x"])
@@ -47,6 +47,38 @@ def test_errors_match_the_spread_over_sets_of_draws(joint):
         spread = np.std([getattr(result, value) for result in results])
         reported = np.mean([getattr(result, error) for result in results])
         assert reported == pytest.approx(spread, rel=4 / np.sqrt(2 * len(results)))
+
+
+@pytest.mark.parametrize("layout", ["frames", "shuffled", "arrays", "beside another prior"])
+def test_draws_of_one_posterior_stay_paired(layout):
+    rng = np.random.default_rng(0)
+    control = pd.DataFrame(rng.uniform(0.2, 0.6, (2000, 1)), columns=["all"])
+    treated = control + rng.normal(0.02, 0.02, (2000, 1))
+    expected = (treated <= control).to_numpy().mean()
+    parts, others = [bs.OutcomeShift(arm=0), bs.OutcomeShift(arm=1)], []
+    if layout == "shuffled":
+        treated = treated.sample(frac=1, random_state=0)
+    elif layout == "arrays":
+        coords = {"chain": range(4), "draw": range(500), "s": ["all"]}
+        control, treated = (xr.DataArray(d.to_numpy().reshape(4, -1, 1), coords) for d in (control, treated))
+        treated = treated.stack(sample=("draw", "chain"))
+    elif layout != "frames":
+        parts, others = [*parts, bs.Confounding()], [bs.priors.LogNormal(sigma=1e-6)]
+    result = bs.bsv(STUDY, bs.Joint(parts), [FromDraws(control), FromDraws(treated), *others])
+    assert result.p_reversal == pytest.approx(expected, rel=4 / np.sqrt(5000) if others else 1e-9)
+
+
+@pytest.mark.parametrize("stack", ["pymc5", "pymc6"])
+def test_draws_saved_by_the_first_release_still_serve(stack):
+    """The files hold bsv(STUDY, Confounding(by=["x"]), draws=100).idata, as that release wrote it."""
+    with xr.open_datatree(REFERENCE / f"saved_draws_{stack}.nc", engine="h5netcdf") as saved:
+        prior, posterior = saved["prior"].load(), saved["posterior"].load()
+    assert set(posterior.data_vars) == {"r", "eps", "tau", "divergence", "sensitivity"}
+    for name in ("r", "eps"):
+        result = bs.bsv(STUDY, bs.Confounding(by=["x"]), FromDraws(prior[name]))
+        reverses = prior["tau"].to_numpy() <= 0
+        assert result.value == pytest.approx(prior["sensitivity"].to_numpy()[reverses].mean())
+        assert result.p_reversal == pytest.approx(reverses.mean())
 
 
 def test_repeating_each_draw_does_not_shrink_the_error():

@@ -1,6 +1,8 @@
 """build_model and summarize, with a run of the user's own."""
 
 import copy
+import gc
+import weakref
 
 import numpy as np
 import pymc as pm
@@ -64,6 +66,15 @@ def test_a_run_must_be_of_the_model(model, run):
         bs.summarize(by_smc, model)
     with pytest.raises(TypeError, match="build_model"):
         bs.summarize(run, pm.Model())
+
+
+def test_a_model_is_plain_and_can_be_freed():
+    model = bs.build_model(STUDY, SPACE)
+    assert set(vars(model)) == set(vars(pm.Model()))
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None
 
 
 def test_there_is_no_model_without_a_reversal():

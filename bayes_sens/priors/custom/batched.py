@@ -21,6 +21,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape
 
 from bayes_sens.priors.custom import loops, operations
+from bayes_sens.priors.custom.internals import lowered
 
 
 @dataclass(eq=False)
@@ -40,7 +41,7 @@ class Batched:
         self._rng, self._rows = _Slot(), _Slot()
         self._inputs = [_Slot(batched=True) for _ in inputs]
         with np.errstate(all="ignore"):
-            self._outputs = self._plan(outputs, dict(zip(inputs, self._inputs, strict=True)))
+            self._outputs = self._plan(lowered(outputs), dict(zip(inputs, self._inputs, strict=True)))
         self.width = 1.0  # the values that the last call held per row
 
     def __call__(
@@ -83,7 +84,7 @@ class Batched:
         if isinstance(op, Shape) and batched[0]:
             return self._step(lambda value: (np.array(value.shape[1:], int),), sources, node, batched=False)
         if isinstance(op, OpFromGraph | loops.Step):
-            return self._plan(op.inner_outputs, dict(zip(op.inner_inputs, sources, strict=True)))
+            return self._plan(lowered(op.inner_outputs), dict(zip(op.inner_inputs, sources, strict=True)))
         if isinstance(op, RandomVariable):
             return self._step(operations.sampler(node, batched), [self._rows, *sources], node)
         random = self._rng in sources

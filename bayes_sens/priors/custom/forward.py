@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_sens.priors.custom.batched import Batched
 from bayes_sens.priors.custom.program import Program
-from bayes_sens.priors.support import Batch, checked, rows_at_once
+from bayes_sens.priors.support import Batch, checked, require_shapes, rows_at_once
 
 
 class Forward:
@@ -36,4 +36,7 @@ class Forward:
             ) from error
         values, others = results[: len(problem.blocks)], results[len(problem.blocks) :]
         extras = {variable.name: value for variable, value in zip(self._also, others, strict=True)}
+        if self._program.transformed:  # the values mean nothing until the transforms have acted
+            require_shapes(problem, name, values)
+            return Batch(np.empty((rows, 0)), extras)
         return Batch(checked(problem, name, values), extras)

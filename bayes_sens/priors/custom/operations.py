@@ -10,9 +10,11 @@ from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.multivariate import CARRV
 from pymc.distributions.simulator import SimulatorRV
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.compile.ops import ViewOp
+from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph.basic import Apply
 from pytensor.raise_op import CheckAndRaise
+from pytensor.scalar.basic import Add, Cast, Clip, Identity, Mul, Second
+from pytensor.scalar.math import Log1mexp, Softplus
 from pytensor.tensor import TensorType
 from pytensor.tensor.basic import Alloc, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
@@ -22,18 +24,20 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, IncSubtensor, Subtensor
 
+from bayes_sens.priors.custom.internals import Cholesky, IfElse, SolveTriangular
+
 Function = Callable[..., Sequence[Any]]
 
 # The elementwise operations that PyTensor would run one number at a time.
-UFUNCS: dict[str, Callable[..., Any]] = {
-    "Add": lambda *terms: reduce(np.add, terms),
-    "Mul": lambda *factors: reduce(np.multiply, factors),
-    "Cast": np.asarray,
-    "Clip": np.clip,
-    "Identity": np.asarray,
-    "Log1mexp": lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
-    "Second": lambda like, value: np.broadcast_arrays(like, value)[1],
-    "Softplus": lambda x: np.logaddexp(0, x),
+UFUNCS: dict[type, Callable[..., Any]] = {
+    Add: lambda *terms: reduce(np.add, terms),
+    Mul: lambda *factors: reduce(np.multiply, factors),
+    Cast: np.asarray,
+    Clip: np.clip,
+    Identity: np.asarray,
+    Log1mexp: lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+    Second: lambda like, value: np.broadcast_arrays(like, value)[1],
+    Softplus: lambda x: np.logaddexp(0, x),
 }
 
 
@@ -76,7 +80,7 @@ def row_by_row(node: Any, batched: Sequence[bool]) -> Function:
 
 def broadcasting(node: Any, batched: Sequence[bool]) -> Function | None:
     """Return a function that takes all the rows at once, for the nodes that need no help from PyTensor."""
-    if isinstance(node.op, ScalarFromTensor | TensorFromScalar | ViewOp):
+    if isinstance(node.op, ScalarFromTensor | TensorFromScalar | TypeCastingOp):
         return lambda value: (value,)
     if isinstance(node.op, Alloc) and not any(batched[1:]):
         return _allocate
@@ -86,7 +90,7 @@ def broadcasting(node: Any, batched: Sequence[bool]) -> Function | None:
         return _linear_algebra(node.op.core_op)
     if isinstance(node.op, CheckAndRaise):
         return _check(node, batched)
-    if type(node.op).__name__ == "IfElse":
+    if isinstance(node.op, IfElse):
         return _branch(node)
     if isinstance(node.op, Subtensor | AdvancedSubtensor) and any(batched[1:]):
         return _gather(node, batched)
@@ -117,8 +121,12 @@ def truncated(node: Any, batched: Sequence[bool]) -> Function:
     draw = sampler(base.make_node(*node.inputs[:-2]), batched[:-2])
 
     def run(rows: int, *values: Any) -> list[Any]:
-        *parameters, lower, upper = values
+        parameters = values[:-2]
         result = draw(rows, *parameters)[1]
+        lower, upper = (
+            _aligned(bound, result.ndim) if wide else bound
+            for bound, wide in zip(values[-2:], batched[-2:], strict=True)
+        )
         for _ in range(node.op.max_n_steps):
             if not (missed := (result < lower) | (result > upper)).any():
                 return [result if index == node.op.default_output else None for index in range(node.nout)]
@@ -179,7 +187,7 @@ def _elementwise(node: Any) -> Function | None:
     if not isinstance(node.op, Elemwise):
         return None
     scalar, dtype = node.op.scalar_op, np.dtype(node.outputs[0].dtype)
-    if not (ufunc := UFUNCS.get(type(scalar).__name__)):
+    if not (ufunc := UFUNCS.get(type(scalar))):
         if not (spec := getattr(scalar, "nfunc_spec", None)):
             return None
         ufunc = pkgutil.resolve_name(spec[0] if "." in spec[0] else f"numpy.{spec[0]}")
@@ -218,19 +226,20 @@ def _gather(node: Any, batched: Sequence[bool]) -> Function | None:
     ndim = max(index.type.ndim for index in node.inputs[1:])
 
     def run(source: np.ndarray, *indices: np.ndarray) -> tuple[np.ndarray]:
-        aligned = [
-            np.expand_dims(index, tuple(range(1, 2 + ndim - index.ndim))) if wide else index
-            for index, wide in zip(indices, batched[1:], strict=True)
-        ]
+        aligned = [_aligned(i, 1 + ndim) if wide else i for i, wide in zip(indices, batched[1:], strict=True)]
         rows = [np.arange(len(source)).reshape(-1, *[1] * ndim)] if batched[0] else []
         return (source[(*rows, *aligned)],)
 
     return run
 
 
+def _aligned(value: np.ndarray, ndim: int) -> np.ndarray:
+    """Add axes after that of the rows, so that it broadcasts against an array with `ndim` axes."""
+    return np.expand_dims(value, tuple(range(1, 1 + ndim - value.ndim)))
+
+
 def _allocate(value: np.ndarray, *shape: int) -> tuple[np.ndarray]:
-    padded = np.expand_dims(value, tuple(range(1, 2 + len(shape) - value.ndim)))
-    return (np.broadcast_to(padded, (len(value), *map(int, shape))),)
+    return (np.broadcast_to(_aligned(value, 1 + len(shape)), (len(value), *map(int, shape))),)
 
 
 def _scatter(node: Any, batched: Sequence[bool]) -> Function:
@@ -262,8 +271,8 @@ def _linear_algebra(op: Any) -> Function | None:
         singular = ~np.abs(np.diagonal(matrix, axis1=-2, axis2=-1)).all(axis=-1)[..., None, None]
         return (np.linalg.solve(np.where(singular, np.nan, np.tril(matrix)), right[..., None])[..., 0],)
 
-    if type(op).__name__ == "Cholesky" and op.lower:
+    if isinstance(op, Cholesky) and op.lower:
         return cholesky
-    if type(op).__name__ == "SolveTriangular" and op.lower and op.b_ndim == 1 and not op.unit_diagonal:
+    if isinstance(op, SolveTriangular) and op.lower and op.b_ndim == 1 and not op.unit_diagonal:
         return solve
     return None

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayes_sens.core.problem import Problem
 from bayes_sens.sampling.tilted.inversion import log_probability, saddle
-from bayes_sens.sampling.tilted.tally import Tally
+from bayes_sens.sampling.tilted.moments import Moments
 from bayes_sens.sampling.tilted.truncated_beta import TruncatedBeta
 
 UNDERFLOW_ALPHA = 0.06  # a gamma of smaller shape can round to 0
@@ -120,11 +120,11 @@ class DirichletProposal:
         weight, sensitivity = np.exp(log_weight), np.exp(-self._problem.divergence(shares))
         return np.array([weight, (product := weight * sensitivity), product * sensitivity])
 
-    def covered(self, tally: Tally) -> bool:
+    def covered(self, tally: Moments) -> bool:
         """Check the weights against the exact P(reversal): a shortfall means a region not yet visited."""
         return abs(tally.mean_weight - 1) < 5 * tally.mean_weight_error + 1e-4
 
-    def conclude(self, tally: Tally, rng: np.random.Generator) -> tuple[float, float, float, float]:
+    def conclude(self, tally: Moments, rng: np.random.Generator) -> tuple[float, float, float, float]:
         return tally.value, tally.mcse, self.log_p, 0.0
 
     def log_weight_ceiling(self, size: int, rng: np.random.Generator) -> float:

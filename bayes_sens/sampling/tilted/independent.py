@@ -24,7 +24,7 @@ from bayes_sens.sampling.tilted.families import (
     TiltedNormal,
     TiltedUniform,
 )
-from bayes_sens.sampling.tilted.tally import Tally
+from bayes_sens.sampling.tilted.moments import Moments
 
 SKEWED = 10  # the relative variance of exp(-D) above which a few draws would carry its mean
 SKEWED_RUNS, SKEWED_SIZE = 60, 1000
@@ -99,10 +99,10 @@ class IndependentProposal:
             self._tilt * self._margins(y), (self._halves * self._weight) @ self._y.divergences(y)
         )
 
-    def covered(self, tally: Tally) -> bool:
+    def covered(self, tally: Moments) -> bool:
         return True
 
-    def conclude(self, tally: Tally, rng: np.random.Generator) -> tuple[float, float, float, float]:
+    def conclude(self, tally: Moments, rng: np.random.Generator) -> tuple[float, float, float, float]:
         value, mcse = tally.value, tally.mcse
         if tally.relative_variance > SKEWED:
             runs = self._skewed_runs(rng) - math.log(tally.mean_weight)

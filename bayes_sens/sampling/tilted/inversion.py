@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_sens.core.options import option
 from bayes_sens.core.roots import falling_root
 from bayes_sens.sampling.contract import SamplingError
 
@@ -89,4 +90,6 @@ def _integral(k: np.ndarray, alpha: np.ndarray, rates: np.ndarray, tiny: np.ndar
         if abs(finer - total) < 1e-7 * finer:  # halving the step squares the error
             return float(finer)
         total, step, count = finer, step / 2, 2 * count
-    raise SamplingError("P(reversal) could not be integrated for this prior. Give the space pool=10.")
+    raise SamplingError(
+        f"P(reversal) could not be integrated for this prior. Give the space {option('pool', 10)}."
+    )

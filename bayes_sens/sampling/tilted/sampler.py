@@ -5,13 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
 from bayes_sens.priors.choice import Chosen
 from bayes_sens.priors.laws import BetaLaw, DirichletLaw, NormalLaw
 from bayes_sens.sampling.contract import Draws, Estimate, Groups, SamplingError, in_chains
 from bayes_sens.sampling.tilted.dirichlet import DirichletProposal
 from bayes_sens.sampling.tilted.independent import IndependentProposal
-from bayes_sens.sampling.tilted.tally import Tally, batch_size
+from bayes_sens.sampling.tilted.moments import Moments, batch_size
 
 LEAST_EFFICIENCY = 2e-4  # effective draws per draw made, below which the sampler gives up
 CORNERED = 0.05  # below this concentration a draw off the corners is so rare that a run may see none
@@ -24,13 +25,14 @@ def applies(problem: Problem, prior: Chosen) -> bool:
 
 
 def sample(problem: Problem, prior: Chosen, draws: int, seed: np.random.SeedSequence) -> Estimate:
-    proposal, rng, tally = _proposal(problem, prior), _generator(seed), Tally()
+    proposal, rng, tally = _proposal(problem, prior), _generator(seed), Moments()
     size = batch_size(len(problem.assumed), int(draws / proposal.usual_efficiency))
     while tally.ess < draws or not proposal.covered(tally):
         if tally.count * LEAST_EFFICIENCY > max(draws, 5000):
             raise SamplingError(
                 f"The tilted sampler got {tally.ess:,.0f} effective draws from {tally.count:,} on {problem.name}, "
-                'where the prior gives some stratum almost no weight. Give the space pool=10, or use method="smc".'
+                "where the prior gives some stratum almost no weight. Give the space "
+                f"{option('pool', 10)}, or use {option('method', 'smc')}."
             )
         tally.add(proposal.moments(size, rng))
         size = batch_size(len(problem.assumed), tally.still_needed(draws))

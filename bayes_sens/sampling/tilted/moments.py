@@ -15,7 +15,7 @@ def batch_size(coordinates: int, wanted: int) -> int:
     return max(min(wanted, BATCH_VALUES // coordinates, MOST_PER_BATCH), 64)
 
 
-class Tally:
+class Moments:
     """Takes rows w, w f and w f^2 for weights w and sensitivities f."""
 
     def __init__(self) -> None:
