@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from bayes_sens.core.checks import choice
+from bayes_sens.core.compat import filters_kept
 from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
 from bayes_sens.optimize import dual, dual_ascent, multistart, slsqp
@@ -50,6 +51,7 @@ def worst_case(
     return solve(bind(study, space, delta), method, constraints, polish=True)
 
 
+@filters_kept("Values in x were outside bounds")  # by rounding, in SLSQP
 def solve(
     problem: Problem, method: str = "auto", constraints: Any = (), *, polish: bool = False
 ) -> WorstCase:

@@ -36,5 +36,5 @@ def flagged(sampler: str, faults: Mapping[str, bool], remedy: str) -> tuple[str,
 def announced(found: Estimate) -> Estimate:
     """Warn of a run's notes too, since a script may print only the value."""
     for note in found.notes:
-        warnings.warn(note, SamplingWarning, stacklevel=3)
+        warnings.warn(note, SamplingWarning, stacklevel=4)
     return found

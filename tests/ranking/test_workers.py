@@ -85,7 +85,8 @@ except KeyboardInterrupt:
                 os.killpg(scan.pid, signal.SIGKILL)
 
 
-def test_tasks_whose_catch_warnings_overlap_leave_no_filter():
+def test_tasks_whose_catch_warnings_overlap_leave_no_filter(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
     entered, left = [threading.Event(), threading.Event()], threading.Event()
 
     def task(turn):  # the second saves the filter of the first, and restores it last
@@ -96,8 +97,7 @@ def test_tasks_whose_catch_warnings_overlap_leave_no_filter():
         left.set()
 
     before = list(warnings.filters)
-    with ThreadPoolExecutor(2) as pool:
-        Workers(pool, progressbar=False).map(task, [0, 1], "", "threads")
+    Workers(None, progressbar=False).map(task, [0, 1], "", "threads")
     assert warnings.filters == before
 
 

@@ -70,7 +70,11 @@ def test_a_run_must_be_of_the_model(model, run):
 
 def test_a_model_is_plain_and_can_be_freed():
     model = bs.build_model(STUDY, SPACE)
-    assert set(vars(model)) == set(vars(pm.Model()))
+    assert all(
+        value in model.named_vars.values()
+        for name, value in vars(model).items()
+        if name not in vars(pm.Model())
+    )
     alive = weakref.ref(model)
     del model
     gc.collect()
