@@ -42,23 +42,26 @@ class Scores:
         """The scores from the highest down."""
         return [np.sort(score, axis=0)[::-1] for score in self.blocks]
 
-    def moments(self, gamma: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-        """Each group's mean and variance under the bias that most favours a large total.
+    def set_moments(self, gamma: np.ndarray | float) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each block, each set's mean and variance under the bias that most favours a large total.
 
         In each set that bias gives odds of Gamma to the highest few scores. Of the possible cuts, take the one
         with the largest mean and, among equals, the largest variance (Gastwirth, Krieger and Rosenbaum 2000).
         """
-        means, variances = [], []
+        moments = []
         for ordered, group in zip(self.ordered, self.groups, strict=True):
             extra = np.broadcast_to(gamma, self.n_groups)[group] - 1
             odds = len(ordered) + extra * np.arange(1, len(ordered))[:, None]
             squares = ordered**2
             mean = extra * ordered[:-1].cumsum(axis=0) / odds
             second_moment = (squares.sum(axis=0) + extra * squares[:-1].cumsum(axis=0)) / odds
-            means.append(largest := mean.max(axis=0))
-            variances.append(
-                (second_moment * (mean >= largest - 1e-12 * ordered[0])).max(axis=0) - largest**2
-            )
+            largest = mean.max(axis=0)
+            ties = mean >= largest - 1e-12 * ordered[0]
+            moments.append((largest, (second_moment * ties).max(axis=0) - largest**2))
+        return moments
+
+    def moments(self, gamma: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+        means, variances = map(list, zip(*self.set_moments(gamma), strict=True))
         return self.per_group(means), self.per_group(variances)
 
     def deviates(self, gamma: np.ndarray | float) -> np.ndarray:
@@ -126,6 +129,11 @@ def pair_differences(sets: MatchedSets, outcome: np.ndarray) -> np.ndarray:
         )
     blocks = [block.signed(outcome) for block in sets.blocks]
     return np.concatenate([(y[j] - y[j + 1 :]).ravel() for y in blocks for j in range(len(y) - 1)])
+
+
+def is_coarse(sets: MatchedSets, outcome: np.ndarray) -> bool:
+    """Whether outcomes often tie within sets, as binary ones, counts and ratings do."""
+    return bool(np.mean(pair_differences(sets, outcome) == 0) > 0.05)
 
 
 def typical(sizes: np.ndarray) -> float:

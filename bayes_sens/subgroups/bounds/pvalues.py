@@ -12,21 +12,30 @@ import numpy as np
 from scipy import optimize, signal, special, stats
 from scipy.optimize.elementwise import find_root
 
-from bayes_sens.subgroups.bounds.deviate import Scores
+from bayes_sens.subgroups.bounds.deviate import Scores, Statistic, is_coarse
+from bayes_sens.subgroups.bounds.sets import MatchedSets, is_binary
 from bayes_sens.subgroups.options import MAX_GAMMA, SIDES
+
+FEW_SETS = 20
+Coins = tuple[int, tuple[tuple[float, int], ...]]  # the heads, and each kind of coin's logit and number
 
 
 @dataclass(frozen=True)
 class Bound:
     scores: Scores
     alternative: str
-    exact: bool
+    exact: np.ndarray  # for each group
+    adjusted: np.ndarray  # for each group, whether its scores are of residuals
+
+    @cached_property
+    def direction(self) -> np.ndarray:
+        """For each group, the side of the alternative or, if that has two, the likelier one."""
+        sides = SIDES[self.alternative]
+        return np.where(self.scores.total < 0, sides[-1], sides[0])
 
     @cached_property
     def leading(self) -> Scores:
-        """Each group's scores, turned towards the alternative or, if that has two sides, the likelier one."""
-        sides = SIDES[self.alternative]
-        return self.scores.turned(sides[0] if len(sides) == 1 else np.where(self.scores.total < 0, -1, 1))
+        return self.scores.turned(self.direction)
 
     def log_p_values(self, gamma: float) -> np.ndarray:
         groups = np.arange(self.scores.n_groups)
@@ -45,19 +54,18 @@ class Bound:
         return values
 
     def _log_tails(self, log_gamma: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        if self.exact:
-            cases = [(self._coins[group], float(at)) for group, at in zip(groups, log_gamma, strict=True)]
-            known = {case: _log_tail(*case) for case in set(cases)}  # small groups are often alike
-            tails = np.array([known[case] for case in cases])
-        else:
-            gamma = np.ones(self.scores.n_groups)
-            gamma[groups] = np.exp(log_gamma)
-            varied = self.scores.per_group([score.any(axis=0) for score in self.scores.blocks]) > 0
-            tails = np.where(varied, special.log_ndtr(-self.leading.deviates(gamma)), 0.0)[groups]
+        gamma = np.ones(self.scores.n_groups)
+        gamma[groups] = np.exp(log_gamma)
+        varied = self.scores.per_group([score.any(axis=0) for score in self.scores.blocks]) > 0
+        tails = np.where(varied, special.log_ndtr(-self.leading.deviates(gamma)), 0.0)[groups]
+        exact = self.exact[groups]
+        cases = [(self._coins[g], float(at)) for g, at in zip(groups[exact], log_gamma[exact], strict=True)]
+        known = {case: _log_tail(*case) for case in set(cases)}  # small groups are often alike
+        tails[exact] = [known[case] for case in cases]
         return tails + np.log(len(SIDES[self.alternative]))
 
     @cached_property
-    def _coins(self) -> list["Coins"]:
+    def _coins(self) -> list[Coins]:
         kinds: list[list[tuple[float, int]]] = [[] for _ in range(self.scores.n_groups)]
         for score, group in zip(self.leading.blocks, self.scores.groups, strict=True):
             n, events = len(score), (score > 0).sum(axis=0)
@@ -68,7 +76,27 @@ class Bound:
         return [(int(observed), tuple(kind)) for observed, kind in zip(heads, kinds, strict=True)]
 
 
-Coins = tuple[int, tuple[tuple[float, int], ...]]  # the heads, and each kind of coin's logit and number
+def bound_of(
+    sets: MatchedSets,
+    outcome: np.ndarray,
+    residuals: np.ndarray | None,
+    statistic: Statistic,
+    alternative: str,
+    group: np.ndarray | None = None,
+) -> Bound:
+    """Test the residuals where there are any, and otherwise the outcome.
+
+    Where outcomes tie, their residuals differ by the fit alone. That is a fair correction to a sum of many real
+    differences, but ranks would magnify it, and in a group with few real differences it would be the evidence.
+    """
+    group = np.zeros(len(sets), dtype=int) if group is None else group
+    adjusted = np.full(group.max() + 1, residuals is not None)
+    coarse = residuals is not None and is_coarse(sets, outcome)
+    if coarse:
+        adjusted = (np.bincount(group, sets.varies(outcome)) >= FEW_SETS) & (statistic.name == "m")
+    tested = outcome if residuals is None else np.where(adjusted[group][sets.of_row], residuals, outcome)
+    scores = statistic.scores(sets, tested, outcome if coarse and adjusted.any() else None, group)
+    return Bound(scores, alternative, ~adjusted & is_binary(outcome), adjusted)
 
 
 def _log_tail(coins: Coins, log_gamma: float) -> float:

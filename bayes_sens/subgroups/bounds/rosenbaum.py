@@ -1,6 +1,6 @@
 """Rosenbaum's sensitivity analysis for one test over all the matched sets."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
@@ -9,10 +9,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from bayes_sens.core.checks import choice, finite, fraction
+from bayes_sens.core.checks import choice, finite, fraction, names
 from bayes_sens.core.display import Displayed, Summary, format_number, format_probability
 from bayes_sens.subgroups.bounds.deviate import Statistic
-from bayes_sens.subgroups.bounds.pvalues import Bound
+from bayes_sens.subgroups.bounds.pvalues import FEW_SETS, Bound, bound_of
+from bayes_sens.subgroups.bounds.residuals import BlindFit, blind_fit
 from bayes_sens.subgroups.bounds.sample import read_sample
 from bayes_sens.subgroups.bounds.sets import MatchedSets, is_binary
 from bayes_sens.subgroups.options import SIDES, check_gamma
@@ -30,6 +31,8 @@ class RosenbaumTest(Displayed):
         The standardised statistic under that bias. Large values favour the alternative.
     exact
         Whether the p-value is exact, as for a binary outcome, or from the normal law of the deviate.
+    adjusted
+        Whether the test is of what a fit on `covariates` leaves of the outcome.
     notes
         What was dropped for missing values.
     gamma, null_effect, alternative, statistic, trim, inner, n_sets
@@ -40,6 +43,7 @@ class RosenbaumTest(Displayed):
     log_p_value: float
     deviate: float
     exact: bool
+    adjusted: bool
     notes: tuple[str, ...]
     gamma: float
     null_effect: float
@@ -51,6 +55,13 @@ class RosenbaumTest(Displayed):
     _sets: MatchedSets = field(repr=False)
     _outcome: np.ndarray = field(repr=False)
     _bound: Bound = field(repr=False)
+    _fit: BlindFit | None = field(repr=False)
+
+    @property
+    def mean_difference(self) -> float:
+        """The treated units' mean outcome less that of their controls: for a binary outcome, the risk difference."""
+        n_treated = np.bincount(self._sets.of_row, self._sets.treated)
+        return float(np.average(self._sets.differences(self._outcome), weights=n_treated))
 
     @cached_property
     def estimate(self) -> tuple[float, float]:
@@ -97,8 +108,9 @@ class RosenbaumTest(Displayed):
 
         @cache
         def lead(steps: float) -> float:
-            adjusted = self._sets.without_effect(self._outcome, side * (centre + steps * spread))
-            scores = self._statistic.scores(self._sets, adjusted)
+            untreated = self._sets.without_effect(self._outcome, side * (centre + steps * spread))
+            residuals = self._fit.rescaled(self._sets, untreated).residuals(untreated) if self._fit else None
+            scores = bound_of(self._sets, untreated, residuals, self._statistic, self.alternative).scores
             return scores.turned(side).deviates(self.gamma).item() - critical
 
         outwards = 1.0 if lead(0.0) > 0 else -1.0
@@ -123,14 +135,21 @@ class RosenbaumTest(Displayed):
             else "There is no finding at the 5% level, even with no hidden bias.",
         ]
         if self._binary:
-            sentences.append("A binary outcome has no constant effect, so there is no estimate or interval.")
+            sentences.append(
+                f"The risk difference is {format_number(self.mean_difference)} if there is no hidden bias. A binary "
+                "outcome has no constant effect, so there is no interval under bias."
+            )
         else:
             low, high, below, above = map(format_number, (*self.estimate, *self.confidence_interval()))
             estimate = low if low == high else f"between {low} and {high}"
             sentences.append(
                 f"A constant effect is estimated as {estimate}; 95% interval {below} to {above}."
             )
-        if self.n_sets < 20 and not self.exact:
+        if self.adjusted:
+            sentences.append(
+                "The test is of what a fit on the covariates, blind to treatment, leaves of the outcome."
+            )
+        if self.n_sets < FEW_SETS and not self.exact:
             sentences.append("With so few sets the normal approximation can make the p-value too small.")
         name = "M-statistic" if self.statistic == "m" else "signed ranks"
         if self.exact:
@@ -144,6 +163,7 @@ def rosenbaum_test(
     treatment: str,
     outcome: str,
     matched_set: str,
+    covariates: str | Sequence[str] = (),
     gamma: float = 1.0,
     statistic: str = "m",
     trim: float = 3.0,
@@ -152,6 +172,7 @@ def rosenbaum_test(
     null_effect: float = 0.0,
     treated: Hashable | None = None,
     event: Hashable | None = None,
+    categorical: str | Sequence[str] = (),
     missing: str = "raise",
     unit_id: str | None = None,
 ) -> RosenbaumTest:
@@ -167,6 +188,9 @@ def rosenbaum_test(
         A row per unit. A set is one treated unit with its controls, or one control with its treated units.
     treatment, outcome, matched_set
         Column names.
+    covariates
+        Columns on which to fit the outcome, blind to treatment. The test is then of the residuals, which removes
+        noise and the bias that inexact matching leaves.
     gamma
         The most by which the odds of treatment of two units in a set may differ.
     statistic
@@ -182,10 +206,18 @@ def rosenbaum_test(
         The treated level, unless `treatment` is 0/1 or boolean.
     event
         The level of a two-valued outcome that counts as 1, unless it is 0/1 or boolean.
+    categorical
+        Covariates whose numbers are only labels.
     missing
         "raise", or "drop" to leave out incomplete rows and the sets that they leave with one arm.
     unit_id
         A column that identifies units, to check that none is used twice.
+
+    Examples
+    --------
+    >>> pairs = pd.DataFrame({"pair": [1, 1, 2, 2, 3, 3], "t": [1, 0] * 3, "y": [1, 0] * 3})
+    >>> round(bs.subgroups.rosenbaum_test(pairs, treatment="t", outcome="y", matched_set="pair").p_value, 3)
+    0.125
 
     References
     ----------
@@ -200,7 +232,8 @@ def rosenbaum_test(
         treatment=treatment,
         outcomes=[outcome],
         matched_set=matched_set,
-        others=[],
+        covariates=names("covariates", covariates),
+        categorical=names("categorical", categorical),
         treated=treated,
         event=event,
         missing=missing,
@@ -208,11 +241,27 @@ def rosenbaum_test(
     )
     sets, (values,) = sample.sets, sample.outcomes
     untreated = sets.under_null(values, null_effect) if null_effect else values
-    bound = Bound(scoring.scores(sets, untreated), alternative, is_binary(untreated))
-    log_p, deviate = bound.log_p_values(gamma).item(), bound.leading.deviates(gamma).item()
-    settings = (gamma, null_effect, alternative, statistic, trim, inner, len(sets))
+    fit = blind_fit(sets, untreated, sample.covariates, trim)
+    bound = bound_of(sets, untreated, fit.residuals(untreated) if fit else None, scoring, alternative)
+    log_p = bound.log_p_values(gamma).item()
     return RosenbaumTest(
-        float(np.exp(log_p)), log_p, deviate, bound.exact, sample.notes, *settings, sets, values, bound
+        p_value=float(np.exp(log_p)),
+        log_p_value=log_p,
+        deviate=bound.leading.deviates(gamma).item(),
+        exact=bound.exact.item(),
+        adjusted=bound.adjusted.item(),
+        notes=sample.notes,
+        gamma=gamma,
+        null_effect=null_effect,
+        alternative=alternative,
+        statistic=statistic,
+        trim=trim,
+        inner=inner,
+        n_sets=len(sets),
+        _sets=sets,
+        _outcome=values,
+        _bound=bound,
+        _fit=fit,
     )
 
 
@@ -233,6 +282,12 @@ def amplify(gamma: float, *, treatment_odds: ArrayLike | None = None) -> pd.Data
     -------
     DataFrame
         The columns `treatment_odds` (Lambda) and `outcome_odds` (Delta).
+
+    Examples
+    --------
+    >>> bs.subgroups.amplify(1.25, treatment_odds=[2])
+       treatment_odds  outcome_odds
+    0             2.0           2.0
 
     References
     ----------

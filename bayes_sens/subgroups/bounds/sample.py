@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from bayes_sens.core.checks import choice, listing
-from bayes_sens.core.columns import as_frame, encode, label_key, numbers, require_columns, treatment_indicator
+from bayes_sens.core.columns import (
+    Covariate,
+    as_frame,
+    encode,
+    label_key,
+    numbers,
+    require_columns,
+    treatment_indicator,
+)
 from bayes_sens.core.options import option
 from bayes_sens.subgroups.bounds.reuse import reused_rows
 from bayes_sens.subgroups.bounds.sets import MatchedSets
@@ -19,6 +27,7 @@ class MatchedSample:
     rows: pd.DataFrame  # those that are analysed
     sets: MatchedSets
     outcomes: list[np.ndarray]
+    covariates: list[Covariate]
     notes: tuple[str, ...]  # what was dropped
 
 
@@ -28,16 +37,18 @@ def read_sample(
     treatment: str,
     outcomes: Sequence[str],
     matched_set: str,
-    others: Sequence[str],
+    covariates: Sequence[str],
+    categorical: Sequence[str],
+    group: str | None = None,
     treated: Hashable | None,
     event: Hashable | None,
     missing: str,
     unit_id: str | None,
 ) -> MatchedSample:
-    """`others` are the further columns that must have no gaps."""
+    others = [*covariates, *([] if group is None else [group])]
     choice("missing", missing, ("raise", "drop"))
     needed = list(dict.fromkeys([treatment, *outcomes, *others, *([] if unit_id is None else [unit_id])]))
-    require_columns(data := as_frame(data), [matched_set, *needed])
+    require_columns(data := as_frame(data), [matched_set, *needed, *categorical])
     if treatment in (matched_set, *outcomes, *others):
         raise ValueError(f"{treatment!r} is the treatment, so it cannot also play another part in this call.")
     if twice := [name for name in outcomes if name in (matched_set, *others)]:
@@ -76,7 +87,8 @@ def read_sample(
         problem = f"Units are used more than once ({unit_id!r}: {units}), in these matched sets"
     refuse(labels, of_row[repeated], problem, remedy)
     sets = MatchedSets.lay_out(labels.rename(matched_set), of_row, is_treated, values[0])
-    return MatchedSample(data, sets, values, notes)
+    encoded = [encode(data[name], categorical=name in categorical) for name in covariates]
+    return MatchedSample(data, sets, values, encoded, notes)
 
 
 def refuse(labels: pd.Index, offending: np.ndarray, problem: str, remedy: str) -> None:

@@ -53,6 +53,13 @@ class MatchedSets:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def inside(self, part: np.ndarray, outcome: np.ndarray) -> tuple[np.ndarray, "MatchedSets"]:
+        """The rows that share a `part` with their set's lone unit, and their sets. Part -1 is left out."""
+        together = (part == self.first(part)[self.of_row]) & (part >= 0)
+        rows = np.flatnonzero(together & (np.bincount(self.of_row, together) > 1)[self.of_row])
+        kept, of_row = np.unique(self.of_row[rows], return_inverse=True)
+        return rows, self.lay_out(self.labels[kept], of_row, self.treated[rows], outcome[rows])
+
     def first(self, values: np.ndarray) -> np.ndarray:
         """The value of each set's lone unit."""
         value = np.empty(len(self), dtype=values.dtype)

@@ -1,8 +1,8 @@
 """Split each matched set into what may be looked at and one hidden sign.
 
-A set reveals its sorted outcomes and that the treated unit holds one of two mirror ranks, r or n + 1 - r.
-The sign says which. With no effect, the two units' odds of treatment differ by at most Gamma, so given all
-that is revealed the signs are independent and each is positive with chance at most Gamma / (1 + Gamma).
+A set reveals its sorted outcomes and that its lone unit has one of two mirror values: the r-th lowest of the
+distinct ones, or the r-th highest. The sign says which. With no effect, the odds of a positive sign are at most
+Gamma times the ratio of the numbers of units with those two values, whatever else is revealed.
 """
 
 from collections.abc import Callable
@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayes_sens.subgroups.bounds.deviate import typical
 from bayes_sens.subgroups.bounds.sets import MatchedSets
 
-# Each takes the sorted outcomes (a row per set) and the gap between the outcomes at the two mirror ranks.
+# Each takes the sorted outcomes (a row per set) and the gap between the two mirror values.
 MAGNITUDES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "np": lambda ordered, gap: gap,
     "max": lambda ordered, gap: ordered[:, -1],
@@ -27,9 +28,9 @@ class Revealed:
     """All that may be known of each set while its sign is hidden."""
 
     magnitude: np.ndarray
-    upper: np.ndarray  # the outcome at the higher mirror rank, less the mean of the set's other units
-    lower: np.ndarray  # the same for the lower rank
-    tie_break: np.ndarray  # random keys
+    upper: np.ndarray  # the higher mirror value, less the mean of the set's other units
+    lower: np.ndarray  # the same for the lower one
+    odds: np.ndarray  # of a positive sign when there is no bias
 
     @property
     def has_sign(self) -> np.ndarray:
@@ -40,44 +41,39 @@ class Revealed:
         """The magnitude on a scale from 0 to 1, with outliers trimmed."""
         return trimmed(self.magnitude - min(self.magnitude.min(), 0.0))
 
-    def take(self, sets: np.ndarray) -> "Revealed":
-        return Revealed(self.magnitude[sets], self.upper[sets], self.lower[sets], self.tie_break[sets])
 
-
-def mask(
-    sets: MatchedSets, outcome: np.ndarray, magnitude: str, rng: np.random.Generator
-) -> tuple[Revealed, np.ndarray]:
-    """What each set reveals, and its sign: +1 if the treated unit is the higher of the mirror pair."""
-    place_among_ties, tie_break = rng.random((2, len(sets)))
-    size, upper, lower = np.empty((3, len(sets)))
+def mask(sets: MatchedSets, outcome: np.ndarray, magnitude: str) -> tuple[Revealed, np.ndarray]:
+    """What each set reveals, and its sign: +1 where that speaks for a positive effect."""
+    size, upper, lower, odds = np.empty((4, len(sets)))
     sign = np.empty(len(sets), dtype=int)
     for block in sets.blocks:
         y = block.signed(outcome)
-        n, each = len(y), np.arange(len(block.sets))
-        rank = (y < y[0]).sum(axis=0) + (place_among_ties[block.sets] * (y == y[0]).sum(axis=0)).astype(int)
-        ordered = np.sort(y.T, axis=1)
-        high = ordered[each, np.maximum(rank, n - 1 - rank)]
-        low = ordered[each, np.minimum(rank, n - 1 - rank)]
-        mean = ordered.mean(axis=1)
-        size[block.sets] = MAGNITUDES[magnitude](ordered, high - low)
-        upper[block.sets] = (high - mean) * n / (n - 1)
-        lower[block.sets] = (low - mean) * n / (n - 1)
-        sign[block.sets] = np.sign(2 * rank - (n - 1))
-    revealed = Revealed(size, upper, lower, tie_break)
+        n, ordered = len(y), np.sort(y, axis=0)
+        place = (np.diff(ordered, axis=0, prepend=ordered[:1]) > 0).cumsum(
+            axis=0
+        )  # among the distinct values
+        own = (place * (ordered == y[0])).max(axis=0)
+        mirror = place[-1] - own
+        at_high, at_low = place == np.maximum(own, mirror), place == np.minimum(own, mirror)
+        high, low = (np.where(at, ordered, -np.inf).max(axis=0) for at in (at_high, at_low))
+        size[block.sets] = MAGNITUDES[magnitude](ordered.T, high - low)
+        upper[block.sets], lower[block.sets] = (np.stack([high, low]) - ordered.mean(axis=0)) * n / (n - 1)
+        odds[block.sets] = at_high.sum(axis=0) / at_low.sum(axis=0)
+        sign[block.sets] = np.sign(own - mirror)
+    revealed = Revealed(size, upper, lower, odds)
     return revealed, sign * revealed.has_sign
 
 
 def random_pairs(sets: MatchedSets, outcome: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """In each set, the treated outcome less that of a control chosen at random."""
+    """In each set, the treated outcome less the control's, for the lone unit and another chosen at random."""
     draws, difference = rng.random(len(sets)), np.empty(len(sets))
     for block in sets.blocks:
-        controls = np.sort(block.signed(outcome)[1:].T, axis=1)
-        chosen = (draws[block.sets] * controls.shape[1]).astype(int)
-        difference[block.sets] = block.signed(outcome)[0] - controls[np.arange(len(chosen)), chosen]
+        y = block.signed(outcome)
+        chosen = 1 + (draws[block.sets] * (len(y) - 1)).astype(int)
+        difference[block.sets] = y[0] - y[chosen, np.arange(len(chosen))]
     return difference
 
 
 def trimmed(values: np.ndarray) -> np.ndarray:
     """Values as a share of three times their median non-zero size, clipped to [-1, 1]."""
-    sizes = np.abs(values[values != 0])
-    return np.clip(values / (_TRIM * np.median(sizes)), -1, 1) if len(sizes) else values
+    return np.clip(values / (_TRIM * typical(np.abs(values))), -1, 1)

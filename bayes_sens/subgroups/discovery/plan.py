@@ -1,14 +1,17 @@
-"""Choose the method and its tuning from the design: the sizes of the groups, Gamma and the FDR.
+"""Choose the method and its tuning from the design: the groups, their sets' sorted outcomes, Gamma and the FDR.
 
-No sign is an input here, which is what makes the choice free. The thresholds come from simulations over
-many designs (benchmarks/subgroups_simulation.py shows the outcome) and affect power alone.
+Who was treated is no input here, which is what makes the choice free. The thresholds come from simulations over
+random designs and affect power alone; benchmarks/subgroup_power.py tries them on others.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-METHODS = ("auto", "calibrated", "screening", "bh", "bh-wilcoxon", "p-screening")
+from bayes_sens.subgroups.bounds.exact import largest_chance
+from bayes_sens.subgroups.discovery.evidence import Evidence
+
+METHODS = ("auto", "calibrated", "screening", "bh", "bh-m", "bh-wilcoxon", "p-screening")
 
 
 @dataclass(frozen=True)
@@ -37,26 +40,61 @@ class Plan:
     cutoff: float = np.nan
 
 
-def choose_plan(n_signs: np.ndarray, request: Request) -> Plan:
-    """`n_signs` counts the sets of each group that have a non-zero sign."""
-    if request.method not in ("auto", "calibrated", "screening"):
-        return Plan(request.method)
+def choose_plan(evidence: Evidence, request: Request) -> Plan:
+    method = request.method
+    if method == "auto":
+        method = "bh-m" if request.k is None and _speak_for_themselves(evidence, request) else "calibrated"
+    if method not in ("calibrated", "screening"):
+        return Plan(method)
+    n_signs = evidence.per_group(evidence.revealed.has_sign).astype(int)
     n_signs = n_signs[n_signs > 0] if n_signs.any() else np.ones(1, dtype=int)
     small, typical, largest = np.quantile(n_signs, [0.25, 0.5, 1]).astype(int).tolist()
-
-    # A few large groups speak for themselves, and screening has little to remove. Size is averaged over
-    # sets, so that some tiny groups do not decide for the rest.
-    large = request.chance ** np.average(n_signs, weights=n_signs) < 1e-6
-    if request.method == "auto" and request.k is None and len(n_signs) <= 25 and large:
-        return Plan("bh")
     if request.k is not None:
         k = request.k
     elif typical <= 5 and largest <= 10 and len(n_signs) >= 12 * request.gamma / request.fdr:
         k = 1  # with many tiny groups, the other signs do more good in the order than in the test
-    elif request.method == "screening" or (request.two_sided and request.gamma > 1 and small >= 20):
-        k = (small + 1) // 2  # weak signs would dilute an unweighted vote, but can give the direction
+    elif method == "screening":
+        k = (small + 1) // 2  # weak signs would dilute an unweighted vote
+    elif request.two_sided and request.chance**typical > 0.025 and not evidence.coarse:
+        k = (typical + 1) // 2  # the others give the direction, for a doubled p-value is out of reach
     else:
         k = largest
-    # The fewer the signs, the coarser their p-values, and the looser the cutoff must be.
-    cutoff = np.clip(request.chance ** (0.4 * min(k, small)), 0.08, request.chance)
-    return Plan("screening" if request.method == "screening" else "calibrated", k, float(cutoff))
+    # One sign, or a bare vote among ties, cannot use a cutoff beyond its least p-value.
+    graded = k > 1 and (method == "calibrated" or bool((evidence.revealed.odds == 1).all()))
+    return Plan(method, k, _cutoff(evidence, request, k, graded))
+
+
+def _speak_for_themselves(evidence: Evidence, request: Request) -> bool:
+    """Whether the groups' M-tests can reach far enough below the level that a lone discovery needs.
+
+    Screening gains most where that is hard, under a large Gamma, where covariates can order many groups, and in
+    pairs, whose signs are all there is to test.
+    """
+    scores, gamma = evidence.bound.scores, request.gamma
+    tops = [(ordered >= ordered[0] - 1e-9).mean(axis=0) for ordered in scores.ordered]
+    reach = scores.per_group(
+        [np.log1p((1 - top) / (gamma * top)) for top in tops]
+    )  # -log of the least p-value
+    needed = np.log(evidence.n_groups * (1 + request.two_sided) / request.fdr)
+    room = np.average(reach, weights=np.bincount(evidence.group)) - needed
+    pairs = len(evidence.rows) < 2.3 * len(evidence.sets)
+    informed = evidence.n_groups >= 50 and evidence.covariates.size > 0
+    # Signs would ignore the fit of a coarse outcome, and the sizes of a binary one's gaps say little.
+    plain = (evidence.coarse and evidence.bound.adjusted.any()) or (evidence.bound.exact.any() and not pairs)
+    if plain or evidence.n_groups < 5:
+        return room > 1 or evidence.n_groups == 1
+    return room > (2 + 25 * np.log(gamma) ** 2) * (4 if informed else 3 if pairs else 1)
+
+
+def _cutoff(evidence: Evidence, request: Request, k: int, graded: bool) -> float:
+    """Strict, so that one group can pass screening alone; looser where signs are few and groups are many."""
+    hidden = evidence.largest(k)
+    log_least = evidence.per_group(hidden * np.log(largest_chance(evidence.revealed.odds, request.gamma)))
+    least = np.exp(log_least[log_least < 0]) if hidden.any() else np.zeros(1)  # each group's least p-value
+    # Where a few signs are hidden, most groups must be able to reach it. Where all are, the larger groups must.
+    reached = np.quantile(
+        least, 0.25 if hidden.sum() == evidence.revealed.has_sign.sum() else 0.8, method="higher"
+    )
+    strict, loose = (odds / (1 + odds) for odds in request.fdr * np.array([0.9, evidence.n_groups / 15]))
+    eased = min(np.median(least) ** 0.4, loose) if graded else 0.0
+    return float(min(max(strict, eased, reached), request.chance))

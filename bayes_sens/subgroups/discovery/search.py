@@ -1,23 +1,26 @@
 """From matched sets to the subgroups whose effect hidden bias cannot explain."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from bayes_sens.core.checks import choice, finite, fraction, names, seed, whole
-from bayes_sens.core.columns import encode
-from bayes_sens.subgroups.bounds.sample import read_sample, refuse
+from bayes_sens.core.options import option
+from bayes_sens.subgroups.bounds.deviate import Statistic
+from bayes_sens.subgroups.bounds.residuals import blind_fit
+from bayes_sens.subgroups.bounds.sample import read_sample
 from bayes_sens.subgroups.bounds.sets import MatchedSets
-from bayes_sens.subgroups.discovery.mask import MAGNITUDES, mask, random_pairs
+from bayes_sens.subgroups.discovery.evidence import Source
+from bayes_sens.subgroups.discovery.groups import GivenGroups, Leaves
+from bayes_sens.subgroups.discovery.mask import MAGNITUDES
 from bayes_sens.subgroups.discovery.order import ROUNDS
 from bayes_sens.subgroups.discovery.plan import METHODS, Request
-from bayes_sens.subgroups.discovery.result import Discovery, find_obstacle
-from bayes_sens.subgroups.discovery.select import Evidence, Selection, select
-from bayes_sens.subgroups.discovery.tree import Feature, grow_tree, set_features
-from bayes_sens.subgroups.options import SIDES, check_gamma, generator
+from bayes_sens.subgroups.discovery.result import Analysis, Discovery
+from bayes_sens.subgroups.discovery.rules import MAX_LEVELS, Feature
+from bayes_sens.subgroups.discovery.select import select
+from bayes_sens.subgroups.discovery.tree import Grower
+from bayes_sens.subgroups.options import SIDES, check_gamma
 
 
 def discover(
@@ -40,6 +43,7 @@ def discover(
     max_groups: int = 20,
     treated: Hashable | None = None,
     event: Hashable | None = None,
+    categorical: str | Sequence[str] = (),
     missing: str = "raise",
     unit_id: str | None = None,
     random_seed: int | None = 1,
@@ -48,31 +52,32 @@ def discover(
 
     A group is null if treatment adds exactly `null_effect` to the outcome of each of its units. If the odds
     of treatment within a set differ by at most `gamma`, the expected share of null groups among those
-    selected is at most `fdr`, in samples of any size. Each set is reduced to a magnitude, which may guide
-    the analysis, and a hidden sign, which is tested.
+    selected is at most `fdr`.
 
     Parameters
     ----------
     data
-        A row per unit. Each set has one treated unit and any number of controls.
+        A row per unit. A set is one treated unit with its controls, or one control with its treated units.
     treatment, matched_set
         Column names.
     outcome
         A column, or several that point the same way. Several are averaged, each in units of its standard
         deviation within sets.
     group
-        The column of subgroups, constant in each set. Without it a tree on `covariates` finds them.
+        The column of subgroups, constant in each set. Without it, a tree of effects is grown on half of the
+        sets and its leaves are tested on the other half.
     covariates
-        Columns whose set means grow the tree and inform the order of screening.
+        Columns that the tree may split on. The tests are of what a fit on them, blind to treatment, leaves of the
+        outcome. They also inform the order of screening, and each group's balance is given on them.
     method
-        "calibrated", "screening" or "bh"; "auto", which chooses by the sizes of the groups; or the
+        "bh-m", "calibrated", "screening" or "bh"; "auto", which chooses by the design; or the
         baselines "bh-wilcoxon" and "p-screening". The last has no guarantee for `gamma` above 1.
     alternative
         "greater", "less" or "two-sided".
     null_effect
         The constant effect under the null: a number, or one for each outcome.
     magnitude
-        "np" (the gap between the outcomes at the treated unit's rank and its mirror), "max", "top-gap" or
+        "np" (the gap between the treated unit's outcome and the one at the mirror rank), "max", "top-gap" or
         "median-split".
     k
         How many signs of each group to hide and test; the rest inform the order. By default it is chosen
@@ -80,17 +85,29 @@ def discover(
     order
         "refitted" updates the order of screening as signs are revealed; "fixed" does not.
     min_sets, max_groups
-        The fewest sets in a leaf of the tree, and the most leaves.
+        The fewest sets left to test in a leaf of the tree (never below 10), and the most leaves.
     treated
         The treated level, unless `treatment` is 0/1 or boolean.
     event
         The level of a two-valued outcome that counts as 1, unless it is 0/1 or boolean.
+    categorical
+        Covariates whose numbers are only labels.
     missing
         "raise", or "drop" to leave out incomplete rows and the sets that they leave with one arm.
     unit_id
         A column that identifies units, to check that none is used twice.
     random_seed
-        Breaks ties. Fix it before you look: trying several voids the guarantee.
+        Picks the half that grows the tree, and the baselines' controls; nothing else is random. Fix it before
+        you look: trying several voids the guarantee.
+
+    Examples
+    --------
+    >>> men = bs.datasets.card().assign(college=lambda men: men["educ"] > 12)
+    >>> matched = bs.subgroups.match(men, treatment="college", covariates=["age", "south66"], exact="black")
+    >>> bs.subgroups.discover(
+    ...     matched.data, treatment="college", outcome="lwage", matched_set="set", group="black"
+    ... ).selected
+    [0, 1]
 
     References
     ----------
@@ -104,57 +121,51 @@ def discover(
     k = None if k is None else whole("k", k, 1, 10**9)
     request = Request(check_gamma(gamma), fraction("fdr", fdr), method, k, order, alternative == "two-sided")
     limits = whole("min_sets", min_sets, 1, 10**9), whole("max_groups", max_groups, 2, 10**6)
-    outcomes, covariates, random_seed = (
-        names("outcome", outcome),
-        names("covariates", covariates),
-        seed(random_seed),
-    )
+    outcomes, covariates = names("outcome", outcome), names("covariates", covariates)
+    categorical, random_seed = names("categorical", categorical), seed(random_seed)
     effects = _null_effects(null_effect, outcomes)
     if group is None and not covariates:
         raise ValueError(
-            "Give group=, a column of subgroups, or covariates= from which a tree will find them."
+            f"Give {option('group')}, a column of subgroups, or {option('covariates')} for a tree to find them."
         )
     sample = read_sample(
         data,
         treatment=treatment,
         outcomes=outcomes,
         matched_set=matched_set,
-        others=[*covariates, *([] if group is None else [group])],
+        covariates=covariates,
+        group=group,
+        categorical=categorical,
         treated=treated,
         event=event,
         missing=missing,
         unit_id=unit_id,
     )
-    data, sets = sample.rows, sample.sets
-    features = [feature for name in covariates for feature in set_features(sets, data[name])]
-    observed, adjusted = _one_score(sets, sample.outcomes, effects)
+    sets, side = sample.sets, SIDES[alternative][0]
+    observed, untreated = _one_score(sets, sample.outcomes, effects)
+    given = None if group is None else GivenGroups.of(sets, sample.rows[group])
+    predictors = list(sample.covariates)
+    if given and group not in covariates and len(given.labels) <= min(MAX_LEVELS, len(sets) / 10):
+        predictors.append(given.column)
+    fit = blind_fit(sets, untreated, predictors, Statistic().trim)
+    residuals = fit.residuals(untreated) if fit else untreated
+    turned = side * untreated, side * residuals if fit else None
+    source = Source(sets, *turned, sample.covariates, request.two_sided, magnitude, random_seed)
 
-    rng, side = generator(random_seed, "discover"), -1 if alternative == "less" else 1
-    revealed, sign = mask(sets, side * adjusted, magnitude, rng)
-    paired = random_pairs(sets, side * adjusted, rng)
-    # Labels may follow the treated outcomes, and sums taken in their order would round in step with the signs.
-    shuffle = np.argsort(revealed.tie_break)
-    revealed, sign, paired = revealed.take(shuffle), sign[shuffle], paired[shuffle]
-    features = [replace(feature, values=feature.values[shuffle]) for feature in features]
-    if group is None:
-        codes = np.empty(len(sets), dtype=int)
-        codes[shuffle], tree = grow_tree(features, revealed.weight, *limits, rng)
-        table = tree.dropna(subset="group")[["group", "rule"]].reset_index(drop=True)
+    groups: GivenGroups | Leaves
+    if given:
+        groups, everyone = given, None
     else:
-        (codes, table), tree = _given_groups(sets, data[group]), None
-    keys, coin = rng.random(len(table)), rng.choice([-1, 1], len(table))
-    members = codes[shuffle]
-    evidence = Evidence(revealed, sign, paired, members, _side_information(features, members), keys, coin)
-
-    found = select(evidence, request)
-    table = table.assign(**_effects(sets, observed, codes), **_verdicts(found, side))
-    selected = table["group"][found.selected].tolist()
+        features = [Feature.of(c, sample.rows[c.name], c.name in categorical) for c in sample.covariates]
+        features.sort(key=lambda feature: feature.covariate.name)
+        groups = Leaves.of(Grower(sets, untreated, residuals, features, *limits, random_seed))
+        everyone = source.evidence(np.zeros(len(observed), dtype=int), groups.labels)
+    evidence = (
+        everyone if everyone and len(groups.labels) == 1 else source.evidence(groups.part, groups.labels)
+    )
+    found = select(evidence, request, everyone)
     return Discovery(
-        selected=selected,
-        table=table,
-        tree=None if tree is None else tree.assign(selected=tree["group"].isin(selected)),
-        groups=table["group"].take(codes).set_axis(sets.labels.rename(matched_set)),
-        obstacle=find_obstacle(evidence, request, found),
+        selected=[label for label, chosen in zip(evidence.labels, found.selected, strict=True) if chosen],
         notes=sample.notes,
         method=found.plan.method,
         k=found.plan.k,
@@ -168,8 +179,7 @@ def discover(
         magnitude=magnitude,
         order=order,
         random_seed=random_seed,
-        _evidence=evidence,
-        _request=request,
+        _analysis=Analysis(sample.rows.index, observed, source, groups, evidence, everyone, request, found),
     )
 
 
@@ -194,54 +204,3 @@ def _one_score(
     spreads = [np.sqrt(sets.mean((y - sets.mean(y)[sets.of_row]) ** 2).mean()) or 1.0 for y in adjusted]
     scale = np.array(spreads)[:, None]
     return (outcomes / scale).mean(axis=0), sets.without_effect((adjusted / scale).mean(axis=0), 0.0)
-
-
-def _given_groups(sets: MatchedSets, column: pd.Series) -> tuple[np.ndarray, pd.DataFrame]:
-    groups = encode(column, categorical=True)
-    assert groups.codes is not None
-    codes, shared = sets.first(groups.codes.astype(int)), ~sets.varies(groups.codes)
-    remedy = f"Match exactly on {column.name!r}, or pass it in covariates= and leave out group="
-    refuse(sets.labels, ~shared, f"These matched sets span more than one group of {column.name!r}", remedy)
-    example = np.empty(len(groups.levels), dtype=int)
-    example[groups.codes] = np.arange(len(column))
-    values = zip(column.iloc[example].tolist(), groups.levels, strict=True)
-    labels = [level if isinstance(value, str) else value for value, level in values]
-    return codes, pd.DataFrame(
-        {"group": labels, "rule": [f"{column.name} = {level}" for level in groups.levels]}
-    )
-
-
-def _side_information(features: list[Feature], group: np.ndarray) -> np.ndarray:
-    """The features' standardised means in each group."""
-    sizes = np.bincount(group)
-    means = [np.bincount(group, feature.values) / sizes for feature in features]
-    varying = [(mean - mean.mean()) / mean.std() for mean in means if mean.std() > 1e-12 * abs(mean.mean())]
-    return np.reshape(varying, (len(varying), len(sizes))).T
-
-
-def _effects(sets: MatchedSets, outcome: np.ndarray, group: np.ndarray) -> dict[str, np.ndarray]:
-    differences = pd.Series(sets.differences(outcome)).groupby(group)
-    sizes, effect = np.bincount(group), differences.mean().to_numpy()
-    distinct, which = np.unique(sizes, return_inverse=True)
-    margin = stats.t.ppf(0.975, distinct - 1)[which] * differences.sem().to_numpy()
-    margin = np.where(sizes > 1, margin, np.inf)
-    units = np.bincount(group[sets.of_row])
-    return {
-        "sets": sizes,
-        "units": units,
-        "effect": effect,
-        "ci_low": effect - margin,
-        "ci_high": effect + margin,
-    }
-
-
-def _verdicts(found: Selection, side: int) -> dict[str, object]:
-    ranks = [None] * len(found.selected) if found.order is None else np.argsort(found.order) + 1
-    return {
-        "p_value": found.p_value,
-        "direction": np.where(side * found.direction > 0, "greater", "less"),
-        "screening_rank": pd.array(ranks, dtype="Int64"),
-        "selected": found.selected,
-        "verdict": np.where(found.selected, "selected", "not selected"),
-        "note": np.where(found.selected, "effect not adjusted for selection", ""),
-    }

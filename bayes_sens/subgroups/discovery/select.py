@@ -1,4 +1,4 @@
-"""The five ways to select groups from masked sets."""
+"""The ways to select groups."""
 
 from dataclasses import dataclass, replace
 
@@ -6,35 +6,16 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bayes_sens.subgroups.bounds.exact import upper_tail
-from bayes_sens.subgroups.discovery.mask import Revealed, trimmed
+from bayes_sens.subgroups.bounds.exact import largest_chance, upper_tail
+from bayes_sens.subgroups.bounds.recursion import worst_tails
+from bayes_sens.subgroups.discovery.evidence import Evidence
+from bayes_sens.subgroups.discovery.mask import trimmed
 from bayes_sens.subgroups.discovery.order import screening_order
 from bayes_sens.subgroups.discovery.plan import Plan, Request, choose_plan
 from bayes_sens.subgroups.discovery.screen import SLACK, calibrate, screen
 
 _WEIGHT_LEVELS = 16
 _RANK_LEVELS = 100
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """The masked sets, their groups, and every random choice that a method may need."""
-
-    revealed: Revealed
-    sign: np.ndarray
-    paired: np.ndarray  # the treated outcome less that of one control, chosen at random
-    group: np.ndarray
-    covariates: np.ndarray  # a row per group
-    keys: np.ndarray  # per group, to break ties
-    coin: np.ndarray  # per group, -1 or +1
-
-    def per_group(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.group, values, len(self.keys))
-
-    def best_case(self, two_sided: bool) -> "Evidence":
-        """The same design, had every sign come out in favour of an effect."""
-        side = self.coin[self.group] if two_sided else 1
-        return replace(self, sign=side * self.revealed.has_sign, paired=side * np.abs(self.paired))
 
 
 @dataclass(frozen=True)
@@ -49,41 +30,83 @@ class Selection:
     order: np.ndarray | None = None
 
 
-def select(evidence: Evidence, request: Request) -> Selection:
-    """Run the method that was asked for, or the one that suits the design."""
-    plan = choose_plan(evidence.per_group(evidence.revealed.has_sign).astype(int), request)
+@dataclass(frozen=True)
+class Votes:
+    """For each set, a sign to test (0 for none), its weight, and its odds of being positive without bias."""
+
+    sign: np.ndarray
+    weight: np.ndarray
+    odds: np.ndarray
+
+    @property
+    def lead(self) -> np.ndarray:
+        return self.weight * (self.sign != 0) * ((self.sign > 0) - largest_chance(self.odds, 1.0))
+
+    def turned(self, side: np.ndarray) -> "Votes":
+        return Votes(self.sign * side, self.weight, self.odds**side)
+
+
+def select(evidence: Evidence, request: Request, everyone: Evidence | None = None) -> Selection:
+    """Run the method that was asked for, or the one that suits the design.
+
+    Where the groups are a tree's leaves, `everyone` has all the sets in one group. A tree without a split is
+    tested on that, though half of those sets chose the tree. So that this costs no error when nobody has an
+    effect, any selection needs a finding at half the rate: in `everyone`, or among the leaves.
+    """
+    halved = replace(request, fdr=request.fdr / 2)
+    if evidence is everyone:
+        return _run(evidence, halved)
+    found = _run(evidence, request)
+    if (
+        everyone
+        and found.selected.any()
+        and not any(_run(e, halved).selected.any() for e in (evidence, everyone))
+    ):
+        return replace(found, selected=np.zeros_like(found.selected))
+    return found
+
+
+def _run(evidence: Evidence, request: Request) -> Selection:
+    plan = choose_plan(evidence, request)
     if plan.method in ("screening", "calibrated"):
         return _screen_signs(evidence, request, plan)
-    if plan.method == "bh":
-        sign, weight = evidence.sign, _weights(evidence.revealed)
-    else:
-        sign, weight = np.sign(evidence.paired), _ranks(evidence)
     if plan.method == "p-screening":
-        return _screen_p_values(evidence, sign, weight, request, plan)
-    p_value, direction = _p_values(evidence, sign, weight, request.chance, request.two_sided)
+        return _screen_p_values(evidence, request, plan)
+    if plan.method == "bh-m":
+        p_value = np.minimum(
+            worst_tails(evidence.bound.leading, request.gamma) * (1 + request.two_sided), 1.0
+        )
+        direction = evidence.bound.direction
+    else:
+        votes = _signs(evidence) if plan.method == "bh" else _signed_ranks(evidence)
+        p_value, direction = _p_values(evidence, votes, request.gamma, request.two_sided)
     return Selection(plan, stats.false_discovery_control(p_value) <= request.fdr * SLACK, p_value, direction)
 
 
 def _screen_signs(evidence: Evidence, request: Request, plan: Plan) -> Selection:
-    group, calibrated = evidence.group, plan.method == "calibrated"
-    hidden = _largest(evidence, plan.k)
-    n_hidden = evidence.per_group(hidden)
+    group, calibrated, signs = evidence.group, plan.method == "calibrated", _signs(evidence)
+    hidden = evidence.largest(plan.k)
 
     # A direction of 0 leaves both open, at the price of a doubled p-value.
-    direction = np.ones(len(n_hidden))
+    direction = np.ones(evidence.n_groups, dtype=int)
     if request.two_sided:
-        direction = np.sign(evidence.per_group(evidence.revealed.weight * evidence.sign * ~hidden))
-        direction = direction if calibrated else np.where(direction == 0, evidence.coin, direction)
+        direction = np.sign(evidence.per_group(signs.lead * ~hidden).round(6)).astype(int)
     undirected = direction == 0
     order = _order(evidence, hidden, direction, request.order)
 
-    direction = np.where(undirected, 1, direction)
-    weight = _weights(evidence.revealed) if calibrated else np.ones(len(group), dtype=int)
-    votes = evidence.sign * hidden * direction[group]
-    p_value, side = _p_values(evidence, votes, weight, request.chance, undirected)
-    smallest_p = np.where(n_hidden > 0, request.chance**n_hidden * (1 + undirected), 1.0)
-    takes_part = smallest_p <= plan.cutoff * SLACK
-    cutoff = plan.cutoff if calibrated else _attained(n_hidden[takes_part], request.chance, plan.cutoff)
+    direction[undirected] = 1
+    votes = Votes(signs.sign * hidden, signs.weight if calibrated else 1 * hidden, signs.odds).turned(
+        direction[group]
+    )
+    p_value, side = _p_values(evidence, votes, request.gamma, undirected)
+    # The chance that all of a group's votes agree, on the side where that is rarest.
+    up, down = (
+        evidence.per_group(hidden * np.log(largest_chance(votes.odds**s, request.gamma))) for s in (1, -1)
+    )
+    takes_part = np.exp(np.where(undirected, np.minimum(up, down) + np.log(2), up)) <= plan.cutoff * SLACK
+    cutoff = plan.cutoff
+    if not calibrated and (votes.odds[hidden] == 1).all() and not (undirected & takes_part).any():
+        cutoff = _attained(evidence.per_group(hidden)[takes_part], request.chance, cutoff)
     kappa = cutoff / (1 - cutoff)
     sign = np.where(p_value <= cutoff + 1e-10, 1, -1) * takes_part
     left, passed = screen(sign, order, kappa, request.fdr)
@@ -93,18 +116,17 @@ def _screen_signs(evidence: Evidence, request: Request, plan: Plan) -> Selection
     return Selection(replace(plan, cutoff=cutoff), selected, p_value, direction * side, kappa, order)
 
 
-def _screen_p_values(
-    evidence: Evidence, sign: np.ndarray, weight: np.ndarray, request: Request, plan: Plan
-) -> Selection:
+def _screen_p_values(evidence: Evidence, request: Request, plan: Plan) -> Selection:
     """The mirror argument needs p-values that are symmetric about 1/2 when there is no bias.
 
     One-sided mid-p-values are. Doubled ones are not, so two-sided p-values are randomised to be uniform.
     """
+    votes = _signed_ranks(evidence)
     share: float | np.ndarray = 0.5
     if request.two_sided:
-        share = evidence.keys / np.where(evidence.per_group(weight * sign) == 0, 2, 1)  # both sides meet at 0
-    p_value, direction = _p_values(evidence, sign, weight, request.chance, request.two_sided, share)
-    lead = np.round(0.5 - p_value, 9) * (evidence.per_group(sign != 0) > 0)
+        share = evidence.draws / np.where(evidence.per_group(votes.lead) == 0, 2, 1)  # both sides meet at 0
+    p_value, direction = _p_values(evidence, votes, request.gamma, request.two_sided, share)
+    lead = np.round(0.5 - p_value, 9) * (evidence.per_group(votes.sign != 0) > 0)
     order = np.lexsort((evidence.keys, np.abs(lead)))
     left, passed = screen(np.sign(lead), order, 1.0, request.fdr)
     return Selection(plan, left & (lead > 0) & passed, p_value, direction, 1.0, order)
@@ -112,9 +134,8 @@ def _screen_p_values(
 
 def _p_values(
     evidence: Evidence,
-    sign: np.ndarray,
-    weight: np.ndarray,
-    chance: float,
+    votes: Votes,
+    gamma: float,
     two_sided: bool | np.ndarray,
     share: float | np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -122,28 +143,25 @@ def _p_values(
 
     With `share`, only that part of the observed total's own chance is counted.
     """
-    above, below = evidence.per_group(weight * (sign > 0)), evidence.per_group(weight * (sign < 0))
-    flipped = two_sided & (below > above)
-    observed = np.where(flipped, below, above) + np.arange(1 if share is None else 2)[:, None]
-    tails = upper_tail(evidence.group[sign != 0], weight[sign != 0], observed, chance)
+    side = np.where(two_sided & (evidence.per_group(votes.lead).round(6) < 0), -1, 1)
+    votes, cast = votes.turned(side[evidence.group]), votes.sign != 0
+    observed = (
+        evidence.per_group(votes.weight * (votes.sign > 0)) + np.arange(1 if share is None else 2)[:, None]
+    )
+    tails = upper_tail(
+        evidence.group[cast], votes.weight[cast], largest_chance(votes.odds[cast], gamma), observed
+    )
     tail = tails[0] if share is None else share * tails[0] + (1 - share) * tails[1]
-    return np.minimum(tail * (1 + two_sided), 1.0), np.where(flipped, -1, 1)
-
-
-def _largest(evidence: Evidence, k: int | None) -> np.ndarray:
-    """Marks in each group the k sets of largest magnitude among those that have a sign."""
-    revealed = evidence.revealed
-    ranked = np.lexsort((revealed.tie_break, -revealed.magnitude))
-    ranked = ranked[revealed.has_sign[ranked]]
-    place = pd.Series(ranked).groupby(evidence.group[ranked]).cumcount().to_numpy()
-    chosen = np.zeros(len(evidence.group), dtype=bool)
-    chosen[ranked[place < (k or len(ranked))]] = True
-    return chosen
+    return np.minimum(tail * (1 + two_sided), 1.0), side
 
 
 def _order(evidence: Evidence, hidden: np.ndarray, direction: np.ndarray, order: str) -> np.ndarray:
     side = direction[evidence.group]
     upper, lower = trimmed(np.stack([evidence.revealed.upper, evidence.revealed.lower]))
+    # Among ties, a value that stands far out is one that few units have, so it counts by its chance.
+    high = largest_chance(evidence.revealed.odds, 1.0)
+    # Sets may be numbered by their treated outcomes, so sums must be exact lest their rounding betray a sign.
+    upper, lower = np.rint(2**21 * np.stack([upper * high, lower * (1 - high)])) / 2**20
     favourable = np.select([side > 0, side < 0], [upper, -lower], np.maximum(upper, -lower))
     observed = np.select([evidence.sign > 0], [upper], lower)
     apparent = np.where(hidden, favourable, side * observed)
@@ -160,12 +178,14 @@ def _attained(n_signs: np.ndarray, chance: float, cutoff: float) -> float:
     return float(stats.binom.sf(stats.binom.isf(cutoff + 1e-12, n, chance), n, chance).max())
 
 
-def _weights(revealed: Revealed) -> np.ndarray:
-    return np.maximum(np.ceil(_WEIGHT_LEVELS * revealed.weight), 1).astype(int)
+def _signs(evidence: Evidence) -> Votes:
+    weight = np.maximum(np.ceil(_WEIGHT_LEVELS * evidence.revealed.weight), 1).astype(int)
+    return Votes(evidence.sign, weight, evidence.revealed.odds)
 
 
-def _ranks(evidence: Evidence) -> np.ndarray:
+def _signed_ranks(evidence: Evidence) -> Votes:
     """Twice the ranks of the paired differences in each group, scaled down in groups of over 50 sets."""
     ranks = pd.Series(np.abs(evidence.paired)).groupby(evidence.group).rank().to_numpy()
     sizes = np.bincount(evidence.group)[evidence.group]
-    return np.ceil(ranks * np.minimum(2, _RANK_LEVELS / sizes)).astype(int)
+    weight = np.ceil(ranks * np.minimum(2, _RANK_LEVELS / sizes)).astype(int)
+    return Votes(np.sign(evidence.paired), weight, np.ones(len(weight)))

@@ -11,7 +11,7 @@ from scipy import special, stats
 from bayes_sens.subgroups import amplify, rosenbaum_test
 
 COLUMNS = {"treatment": "z", "outcome": "y", "matched_set": "set"}
-REFERENCE = Path(__file__).parents[1] / "reference"
+REFERENCE = Path(__file__).parents[2] / "reference"
 SETS = pd.read_csv(REFERENCE / "matched_sets.csv")
 # What senm and senmCI of the R package sensitivitymult 1.0.2 give on SETS.
 SENM = pd.read_csv(REFERENCE / "matched_sets_values.csv")

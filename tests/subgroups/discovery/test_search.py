@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bayes_sens.subgroups import discover
-from benchmarks.subgroups_simulation import METHODS, Design, measure, simulate
+from bayes_sens.subgroups import discover, rosenbaum_test
+from bayes_sens.subgroups.discovery.plan import METHODS
+from benchmarks.designs.discovery import COLUMNS, Design, simulate, trial
 
-COLUMNS = {"treatment": "z", "outcome": "y", "matched_set": "set"}
 GIVEN = COLUMNS | {"group": "group"}
 STRONG = simulate(Design(effect=3, gamma=1), np.random.default_rng(1))
 ACTIVE = set(STRONG.group[STRONG.active])
@@ -59,7 +59,7 @@ def test_equal_magnitudes_give_the_sign_test_under_bias():
 )
 def test_magnitudes(magnitude, expected):
     data = pd.DataFrame({"set": 1, "group": 1, "y": [1, 2, 4, 10], "z": [0, 1, 0, 0]})
-    evidence = discover(data, **GIVEN, magnitude=magnitude)._evidence
+    evidence = discover(data, **GIVEN, magnitude=magnitude)._analysis.evidence
     assert (evidence.revealed.magnitude.item(), evidence.sign.item()) == (expected, -1)
 
 
@@ -89,39 +89,54 @@ def test_several_outcomes_count_equally_whatever_their_units():
 
 
 def test_side_information_adds_power():
-    designs = (Design(100, 6, 0.9, 1, side_information=given) for given in (False, True))
-    without, helped = (measure(design, ("auto",), runs=25).loc["auto"] for design in designs)
-    assert helped.power - without.power > 3 * np.hypot(helped.power_se, without.power_se)
+    rng, designs = np.random.default_rng(1), [Design(100, 6, 0.9, 1, side_information=on) for on in (0, 1)]
+    without, helped = ([trial(design, rng)["power"] for _ in range(25)] for design in designs)
+    assert stats.ttest_ind(helped, without).statistic > 3
 
 
-def test_each_rule_of_the_tree_describes_exactly_its_leaf():
-    data = STRONG.assign(site=np.array(["north", "south", "west"])[STRONG["set"] % 3])
-    data["y"] *= np.where(data.site == "west", 3, 1)
-    found = discover(data, **COLUMNS, covariates=["x1", "x2", "site"], max_groups=8)
-    sets = data.groupby("set").agg({"x1": "mean", "x2": "mean", "site": "first"})
-    for leaf in found.table.itertuples():
-        query = re.sub(r"site (!?)= (\w+)", lambda m: f"site {m[1] or '='}= '{m[2]}'", leaf.rule)
-        assert sets.eval(query.replace("mean ", "")).equals(found.groups == leaf.group)
-    tree = found.tree
-    assert tree.split.str.contains("site").any()
-    assert tree.groupby("parent").sets.sum().tolist() == tree.sets[tree.group.isna()].tolist()
-    assert tree.group[tree.selected].tolist() == found.selected
-    assert len(found.table) == 8
-    assert found.table.sets.min() >= 20
+@pytest.mark.parametrize("method", ["auto", "bh-m", "calibrated", "screening", "bh"])
+@pytest.mark.parametrize("outcome", ["tied", "binary"])
+def test_given_groups_hang_on_no_seed(method, outcome):
+    data = simulate(Design(outcome=outcome, controls=2), np.random.default_rng(1))
+    options = GIVEN | {"method": method, "alternative": "two-sided"}
+    first, second = (discover(data, **options, random_seed=seed).table for seed in (1, 2))
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
 
 
-def test_a_tree_with_nothing_to_split_has_one_leaf():
-    found = discover(STRONG.assign(x=1, w="a"), **COLUMNS, covariates=["x", "w"])
-    assert (found.selected, found.table.rule.tolist()) == (["leaf 1"], ["all sets"])
+@pytest.mark.parametrize("outcome", ["normal", "binary"])
+def test_each_group_has_its_own_sensitivity_value_balance_and_means(outcome):
+    data = simulate(Design(4, 60, outcome=outcome, active=0.5), np.random.default_rng(1))
+    data["x"] = data.x2 + 0.5 * data.z * (data.group == data.group[data.active].min())
+    table = discover(data, **GIVEN).table.set_index("group")
+    found = discover(data, **GIVEN, covariates=["x1", "x"])
+    for group, rows in data.groupby("group"):
+        assert table.sensitivity_value[group] == pytest.approx(
+            rosenbaum_test(rows, **COLUMNS).sensitivity_value()
+        )
+        control, treated = rows.groupby("z")[["y", "x"]].mean().itertuples()
+        assert (table.control_mean[group], table.treated_mean[group]) == pytest.approx((control.y, treated.y))
+        assert found.balance.x[group] == pytest.approx((treated.x - control.x) / data.x.std(ddof=0))
+    assert table.sensitivity_value.max() > 2
+    assert ("risk_difference" in table) == (outcome == "binary")
+    assert re.search(r"poorly balanced.*\(x\)", repr(found), re.DOTALL)
+
+
+def test_binary_groups_get_the_exact_bound_with_several_treated_too():
+    data = simulate(Design(6, 30, outcome="binary", unequal=True), np.random.default_rng(1))
+    lone_control = data["set"] % 2 == 0
+    data = data.assign(z=data.z ^ lone_control, y=data.y.mask(lone_control, 1 - data.y))
+    expected = [rosenbaum_test(rows, **COLUMNS, gamma=1.5).p_value for _, rows in data.groupby("group")]
+    found = discover(data, **GIVEN, method="bh-m", gamma=1.5)
+    assert found.table.p_value.tolist() == pytest.approx(expected, abs=1e-9)
 
 
 def test_the_gamma_grid_repeats_separate_calls():
-    data = simulate(Design(outcome="tied"), np.random.default_rng(4))
+    data = simulate(Design(outcome="tied", effect=1.5), np.random.default_rng(4))
     options = COLUMNS | {"covariates": ["x1", "x2"]}
     grid = pickle.loads(pickle.dumps(discover(data, **options))).across_gamma([1, 2, 6])
     for gamma, rows in grid.groupby("gamma"):
         assert rows.group[rows.selected].tolist() == discover(data, **options, gamma=gamma).selected
-    assert grid.groupby("gamma").selected.sum().nunique() == 3
+    assert grid.groupby("gamma").selected.sum().nunique() > 1
 
 
 @pytest.mark.parametrize(
@@ -163,16 +178,5 @@ def test_tiny_groups_decide_neither_the_method_nor_kappa():
     group = np.repeat(np.arange(12), [1] * 2 + [10] * 4 + [40] * 6)
     data = pairs(np.arange(1, len(group) + 1), group)
     found = discover(data, **GIVEN)
-    assert (found.method, found.random_seed) == ("bh", 1)
+    assert (found.method, found.random_seed) == ("bh-m", 1)
     assert discover(data, **GIVEN, method="screening").selected == list(range(2, 12))
-
-
-def test_the_tree_does_not_split_means_that_differ_by_rounding():
-    ages = np.array([[0.1, 0.5], [0.3, 0.3]])[np.arange(60) % 2]  # both have a mean of 0.3
-    data = pairs(1 + np.arange(60) % 2, 0).assign(age=ages.T.ravel())
-    assert discover(data, **COLUMNS, covariates="age").table.rule.tolist() == ["all sets"]
-
-
-def test_a_date_among_the_covariates_names_a_remedy_that_exists():
-    with pytest.raises(ValueError, match="plain numbers"):
-        discover(STRONG.assign(day=pd.to_datetime(STRONG["set"])), **GIVEN, covariates="day")

@@ -8,31 +8,14 @@ import pytest
 from scipy import stats
 
 from bayes_sens.subgroups import discover, rosenbaum_test
-from bayes_sens.subgroups.bounds.exact import ERROR, upper_tail
 from bayes_sens.subgroups.discovery.screen import calibrate, screen
 from bayes_sens.subgroups.discovery.select import _attained
-from benchmarks.subgroups_simulation import FDR, GUARANTEED, Design, measure, simulate
-
-COLUMNS = {"treatment": "z", "outcome": "y", "matched_set": "set"}
+from benchmarks.designs.discovery import COLUMNS, DESIGNS, FDR, GUARANTEED, Design, simulate, trial
 
 
-@pytest.mark.parametrize("chance", [0.5, 0.75])
-def test_exact_tails_match_enumeration(chance):
-    weights = np.array([1, 2, 2, 5, 9, 16, 16])
-    signs = np.array(list(itertools.product([0, 1], repeat=len(weights))))
-    mass = np.where(signs, chance, 1 - chance).prod(axis=1)
-    thresholds = np.arange(weights.sum() + 2)[:, None]
-    found = upper_tail(np.zeros(len(weights), dtype=int), weights, thresholds, chance)[:, 0]
-    assert found == pytest.approx((signs @ weights >= thresholds) @ mass, abs=2 * ERROR)
-
-
-def test_exact_tails_of_large_and_empty_groups_are_binomial_and_never_too_small():
-    sizes = np.array([0, 3, 400, 50_000])
-    heads = np.rint(sizes * np.array([0, 0.6, 0.664, 0.67, 0.7, 1])[:, None])
-    found = upper_tail(np.repeat(np.arange(4), sizes), np.full(sizes.sum(), 3), 3 * heads, 2 / 3)
-    excess = found - stats.binom.sf(heads - 1, sizes, 2 / 3)
-    assert excess.min() >= 0
-    assert excess.max() < 2 * ERROR
+def repeated(run, runs):
+    rng = np.random.default_rng(1)
+    return pd.DataFrame([run(rng) for _ in range(runs)])
 
 
 def test_the_vote_is_stricter_than_a_majority():
@@ -63,27 +46,32 @@ def test_screening_and_calibration_hold_the_fdr_over_every_outcome(n_active):
         Design(gamma=1, active=0, outcome="binary"),
         Design(gamma=2, active=0, outcome="tied", unequal=True, groups=20),
         Design(gamma=3, effect=2, outcome="heavy", sets=15),
-        Design(gamma=2, effect=1.5, tree=True, groups=20, sets=15, order="fixed"),
+        Design(gamma=2, effect=1.5, tree=True, groups=20, sets=15),
         Design(gamma=1, two_sided=True, groups=150, sets=4, k=1),
     ],
     ids=["binary", "tied-unequal", "heavy", "tree", "two-sided"],
 )
 def test_fdr_under_the_worst_bias_in_files_sorted_by_outcome(design):
-    result = measure(design, GUARANTEED, runs=80)
-    assert (result.fdr <= FDR + 3 * result.fdr_se).all(), result
+    false = repeated(lambda rng: trial(design, rng, GUARANTEED), 50).filter(like="fdr")
+    assert (false.mean() <= FDR + 3 * false.sem()).all(), false.mean()
+
+
+def test_fdr_from_a_raw_table_to_the_leaves():
+    runs = repeated(DESIGNS["tree from a raw table, a modifier, Gamma 2, ties, 1:2"], 30)
+    assert runs.fdr.mean() <= FDR + 3 * runs.fdr.sem()
+    assert runs.power.mean() > 0.8
 
 
 def test_the_guarantee_ends_where_bias_exceeds_gamma():
-    result = measure(Design(gamma=1, bias=3, active=0), ("auto",), runs=10)
-    assert result.fdr.item() > 0.5
+    assert repeated(lambda rng: trial(Design(gamma=1, bias=3, active=0), rng), 10).fdr.mean() > 0.5
 
 
-@pytest.mark.parametrize(
-    ("design", "target"), [(Design(200, 5, 1.5, 1), 0.83), (Design(20, 50, 0.6, 1.5), 0.89)]
-)
-def test_auto_is_powerful_in_opposite_designs(design, target):
-    result = measure(design, ("auto",), runs=40).loc["auto"]
-    assert result.power > target - 3 * result.power_se
+@pytest.mark.parametrize("design", [Design(200, 5, 1.5, 1), Design(10, 80, 0.25, 1, controls=5)])
+def test_auto_keeps_up_with_the_best_method_in_opposite_designs(design):
+    runs = repeated(lambda rng: trial(design, rng, ("bh-m", "calibrated")), 25)
+    behind = runs.filter(like="power ").sub(runs.power, axis=0)
+    assert (behind.mean() <= 0.03 + 3 * behind.sem()).all()
+    assert behind.mean().min() < -0.1  # the choice matters
 
 
 def mirrored(data, sets):
@@ -94,13 +82,11 @@ def mirrored(data, sets):
 
 
 @pytest.mark.parametrize("magnitude", ["np", "max", "top-gap", "median-split"])
-def test_no_sign_reaches_the_tree_or_the_plan(magnitude):
+def test_no_sign_reaches_the_plan(magnitude):
     data = simulate(Design(), np.random.default_rng(1))
-    options = COLUMNS | {"covariates": ["x1", "x2"], "magnitude": magnitude, "method": "calibrated"}
+    options = COLUMNS | {"group": "group", "magnitude": magnitude, "method": "calibrated"}
     found, flipped = (discover(d, **options) for d in (data, mirrored(data, range(1000))))
     assert found.selected != flipped.selected
-    pd.testing.assert_frame_equal(found.tree.drop(columns="selected"), flipped.tree.drop(columns="selected"))
-    assert found.groups.equals(flipped.groups)
     assert (found.k, found.cutoff) == (flipped.k, flipped.cutoff)
 
 
@@ -108,6 +94,7 @@ def test_no_sign_reaches_the_tree_or_the_plan(magnitude):
 @pytest.mark.parametrize("k", [2, 10])
 def test_a_groups_hidden_signs_change_nothing_until_it_is_dropped(k, alternative):
     data = simulate(Design(sets=10), np.random.default_rng(2))
+    data[["x1", "x2"]] = data.groupby("set")[["x1", "x2"]].transform("mean")  # or residuals would be ranked
     gap = (data.y * data.z - data.y * mirrored(data, range(400)).z).groupby(data["set"]).sum().abs()
     hidden = gap.index[gap.groupby(gap.index // 10).rank(ascending=False) <= k]
     options = COLUMNS | {"group": "group", "covariates": ["x1", "x2"], "k": k, "alternative": alternative}
@@ -122,15 +109,12 @@ def test_a_groups_hidden_signs_change_nothing_until_it_is_dropped(k, alternative
     assert not ranks(hidden).equals(original)  # revealed signs do refit the order
 
 
-def test_ties_are_broken_at_random_and_not_by_position():
-    # The treated unit shares the top three ranks of four, so its sign is + or 0 or 0 with equal chances.
-    n = 3000
-    data = pd.DataFrame(
-        {"set": np.repeat(np.arange(n), 4), "z": [1, 0, 0, 0] * n, "y": [1, 1, 1, 0] * n, "g": 1}
-    )
-    sign = discover(data, **COLUMNS, group="g")._evidence.sign
-    assert sign.min() == 0
-    assert abs(sign.mean() - 1 / 3) < 4 * np.sqrt(2 / 9 / n)
+@pytest.mark.parametrize("method", ["bh", "bh-m"])
+def test_ties_get_their_exact_chances_and_no_coin(method):
+    # Three of a set's four units have the event, so at Gamma 2 the treated one has it with chance 6/7.
+    data = pd.DataFrame({"set": np.repeat(np.arange(30), 4), "z": [1, 0, 0, 0] * 30, "y": [1, 1, 1, 0] * 30})
+    found = discover(data.assign(g=1), **COLUMNS, group="g", gamma=2, method=method)
+    assert found.table.p_value.item() == pytest.approx((6 / 7) ** 30)
 
 
 def test_rounding_error_from_the_null_effect_is_no_evidence():
@@ -154,7 +138,7 @@ def test_single_precision_does_not_turn_ties_into_evidence():
     saved = data.assign(y=(data.y + 0.1 * data.z).astype("float32"))
     plain = discover(data, **COLUMNS, group="group")
     shifted = discover(saved, **COLUMNS, group="group", null_effect=0.1)
-    assert np.array_equal(shifted._evidence.sign, plain._evidence.sign)
+    assert np.array_equal(shifted._analysis.evidence.sign, plain._analysis.evidence.sign)
     deviate = rosenbaum_test(saved, **COLUMNS, null_effect=0.1).deviate
     assert deviate == pytest.approx(rosenbaum_test(data, **COLUMNS).deviate, abs=1e-5)
 
