@@ -1,22 +1,18 @@
 """The subgroups command. The library is imported inside the functions, so that --help is instant."""
 
-from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
 
 from bayes_sens.cli import flags
 from bayes_sens.cli.flags import picked
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 PURPOSE = "match, then find the subgroups with an effect that hidden bias cannot explain"
+MATCHING = "match_method estimand ratio max_ratio distance score terms caliper calipers exact"
 
 
 def add_arguments(command: ArgumentParser) -> None:
     group = flags.columns(command)
-    flags.names(
-        group, "--covariates", "the columns to match on, and to grow a tree of subgroups from", default=[]
-    )
+    flags.names(group, "--covariates", "the columns to match on, adjust for and grow a tree from", default=[])
     group.add_argument(
         "--event",
         metavar="LEVEL",
@@ -30,9 +26,15 @@ def add_arguments(command: ArgumentParser) -> None:
     group = command.add_argument_group("matching")
     add = group.add_argument
     add("--matched-set", metavar="COLUMN", help="the sets, if the file is matched already")
-    add("--ratio", type=int, metavar="N", help="controls for each treated unit (default: 1)")
-    add("--caliper", type=float, metavar="SD", help="on the logit propensity (default: 0.2)")
+    add("--match-method", choices=("greedy", "optimal", "full"), help="default: greedy")
+    add("--estimand", choices=("att", "atc", "ate"), help="whom the match serves (default: att, the treated)")
+    add("--ratio", type=number, metavar="N", help="partners for each unit (default: 1)")
+    add("--max-ratio", type=int, metavar="N", help="lets the number of partners vary up to this")
     add("--distance", choices=("propensity", "mahalanobis"), help="default: propensity")
+    add("--score", metavar="COLUMN", help="your own score, in place of the fitted logit propensity")
+    add("--terms", choices=("auto", "main"), help="of the propensity model (default: auto)")
+    add("--caliper", type=caliper, metavar="SD", help="the widest gap in the score, none, or auto (default)")
+    flags.names(group, "--calipers", "the widest gaps in other columns, as in age=5", "COLUMN=GAP", type=gap)
     flags.names(group, "--exact", "columns on which a set must agree; --group is always one")
 
     add = command.add_argument_group("discovery").add_argument
@@ -51,52 +53,66 @@ def add_arguments(command: ArgumentParser) -> None:
         help="the effect's direction (default: two-sided)",
     )
     add("--null-effect", type=float, default=0.0, metavar="D", help="the effect under the null (default: 0)")
-    add("--method", choices=("auto", "calibrated", "screening", "bh"), default="auto", help="default: auto")
+    add(
+        "--method",
+        choices=("auto", "bh-m", "calibrated", "screening", "bh"),
+        default="auto",
+        help="default: auto",
+    )
     add("--min-sets", type=int, default=20, metavar="N", help="the fewest sets in a leaf (default: 20)")
     add("--max-groups", type=int, default=20, metavar="N", help="the most leaves (default: 20)")
     flags.output(command)
     flags.reader(command.add_argument_group("reading the file"))
 
 
+def number(text: str) -> float:
+    return int(text) if text.isdigit() else float(text)
+
+
+def caliper(text: str) -> float | str:
+    return text.lower() if text.lower() in ("auto", "none") else float(text)
+
+
+def gap(text: str) -> tuple[str, float]:
+    name, _, limit = text.rpartition("=")
+    if not name:
+        raise ArgumentTypeError(f"give a column and its widest gap, as in age=5; got {text!r}")
+    return name, float(limit)
+
+
 def run(options: Namespace) -> None:
     from bayes_sens.cli.shared import finish, level, read
+    from bayes_sens.cli.words import as_flags
     from bayes_sens.core.columns import complete_rows
+    from bayes_sens.core.options import spelt
     from bayes_sens.report.subgroups import discovery_parts
-    from bayes_sens.subgroups import discover, match
+    from bayes_sens.subgroups import discover, match, rosenbaum_test
 
-    matcher = {
-        name: v for name, v in picked(options, "ratio caliper distance exact").items() if v is not None
-    }
-    if options.matched_set is not None and matcher:
-        raise ValueError(f"--matched-set says that the file is matched already. Leave out --{min(matcher)}.")
-    if options.matched_set is None and not options.covariates:
-        raise ValueError("Give --covariates to match on, or --matched-set if the file is matched already.")
-    exact = list(dict.fromkeys(filter(None, [*matcher.pop("exact", ()), options.group])))
-    labels = list(filter(None, [*options.categorical, options.group, options.matched_set, options.unit_id]))
-    columns = [options.treatment, options.outcome, *options.covariates, *exact, *labels]
+    matcher, sets = _matcher(options), options.matched_set
+    labels = list(filter(None, [*options.categorical, options.group, sets, options.unit_id]))
+    columns = [options.treatment, options.outcome, *options.covariates, *labels]
+    columns += [options.score, *matcher["exact"], *matcher["calipers"]]
     if columns.count(options.outcome) > 1:
         raise ValueError(f"{options.outcome!r} is the outcome, so it can have no other role. Name it once.")
-    data, notes = read(options.file, columns, options, categorical=labels), []
-    if options.matched_set is None:
-        rows = len(data)
-        data, gaps = complete_rows(data, list(data), options.missing)
-        if gaps:
-            notes.append(f"Dropped {rows - len(data):,} row(s) with missing values in {', '.join(gaps)}.")
-    data = data.assign(**{name: _as_category(data[name]) for name in options.categorical})
+    data, matching, notes = read(options.file, columns, options, categorical=labels), None, []
+    shared = picked(options, "treatment covariates categorical unit_id missing")
+    shared["treated"] = level(data, options.treatment, options.treated)
+    event = level(data, options.outcome, options.event)
 
-    shared = picked(options, "treatment covariates unit_id") | {
-        "treated": level(data, options.treatment, options.treated),
-        "random_seed": options.seed,
-    }
-    matching, sets = None, options.matched_set
     if sets is None:
+        complete, gaps = complete_rows(data, list(data), options.missing)
+        if gaps:
+            notes.append(
+                f"Dropped {len(data) - len(complete):,} row(s) with missing values in {', '.join(gaps)}."
+            )
         sets = max(data, key=len) + " set"  # a name that no column has
-        matching = match(data, exact=exact, matched_set=sets, **shared, **matcher)
+        with spelt(as_flags(options, "match_")):
+            matching = match(complete, matched_set=sets, random_seed=options.seed, **shared, **matcher)
         data = matching.data
-    settings = picked(options, "outcome group gamma fdr alternative null_effect method min_sets max_groups")
-    settings |= {"event": level(data, options.outcome, options.event), "missing": options.missing}
-    found = discover(data, matched_set=sets, **shared, **settings)
-    parts, text = discovery_parts(found, matching, notes), None
+    shared |= picked(options, "outcome gamma alternative null_effect") | {"matched_set": sets, "event": event}
+    settings = picked(options, "group fdr method min_sets max_groups")
+    found = discover(data, random_seed=options.seed, **shared, **settings)
+    parts, text = discovery_parts(matching, rosenbaum_test(data, **shared), found, notes), None
     if options.report:
         from bayes_sens.report.page import page
 
@@ -104,11 +120,16 @@ def run(options: Namespace) -> None:
     finish(options, [part.summary for part in parts], found.table, text)
 
 
-def _as_category(column: "pd.Series") -> "pd.Series":
-    import pandas as pd
-
-    from bayes_sens.core.columns import encode
-
-    known = column.dropna()
-    covariate = encode(known, categorical=True)
-    return pd.Series(pd.Categorical.from_codes(covariate.codes, covariate.levels), known.index)
+def _matcher(options: Namespace) -> dict[str, Any]:
+    """The keywords for `match`. Those not given are left out, so that its own defaults hold."""
+    given = {name: value for name, value in picked(options, MATCHING).items() if value is not None}
+    if options.matched_set is not None and given:
+        flag = min(given).replace("_", "-")
+        raise ValueError(f"--matched-set says that the file is matched already. Leave out --{flag}.")
+    if options.matched_set is None and not options.covariates and options.score is None:
+        raise ValueError("Give --covariates to match on, or --matched-set if the file is matched already.")
+    if options.caliper == "none":
+        given["caliper"] = None
+    given["exact"] = list(dict.fromkeys(filter(None, [*given.get("exact", ()), options.group])))
+    given["calipers"] = dict(given.get("calipers", ()))
+    return {name.removeprefix("match_"): value for name, value in given.items()}

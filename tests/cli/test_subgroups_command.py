@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 import bayes_sens as bs
 
@@ -15,8 +16,55 @@ def test_subgroups_match_and_find_both_sites(run, data, tmp_path):
     assert dict(zip(found["group"], found["direction"], strict=True)) == {"north": "greater", "south": "less"}
     assert (tmp_path / "out.html").read_text().count("<img") == 3
 
-    data.sort_values("y").to_csv("study.csv", index=False)
-    assert out.startswith(run("subgroups", "study.csv", *COLUMNS, *flags[:4])[1])
+
+@pytest.mark.parametrize(
+    ("flags", "matcher", "group"),
+    [
+        ("", {}, None),
+        (
+            "--ratio 2 --caliper none --terms main --group site",
+            {"ratio": 2, "caliper": None, "exact": "site"},
+            "site",
+        ),
+        (
+            "--match-method full --estimand ate --max-ratio 3",
+            {"method": "full", "estimand": "ate", "max_ratio": 3},
+            None,
+        ),
+        ("--ratio 1.5 --max-ratio 3 --estimand atc", {"ratio": 1.5, "max_ratio": 3, "estimand": "atc"}, None),
+        (
+            "--score w --caliper 0.5 --calipers age=5",
+            {"score": "w", "caliper": 0.5, "calipers": {"age": 5}},
+            None,
+        ),
+    ],
+)
+def test_the_command_selects_what_the_library_does(run, data, flags, matcher, group):
+    data["ward"] = np.random.default_rng(2).integers(5, 15, len(data))
+    data.to_csv("study.csv", index=False)
+    more = ["ward", "--categorical", "ward", "--gamma", "1.1", "--output", "out.csv", *flags.split()]
+    status, out, _ = run("subgroups", "study.csv", *COLUMNS, *more)
+    shared = {"treatment": "z", "covariates": ["site", "age", "ward"], "categorical": "ward"}
+    matched = bs.subgroups.match(data, **shared, **matcher).data
+    shared |= {"outcome": "y", "matched_set": "set", "gamma": 1.1, "alternative": "two-sided"}
+    expected, table = bs.subgroups.discover(matched, **shared, group=group).table, pd.read_csv("out.csv")
+    assert (status, len(table)) == (0, 2)
+    columns = ["group", "rule", "sets", "effect", "p_value", "selected"]
+    pd.testing.assert_frame_equal(table[columns], expected[columns])
+    assert " ".join(repr(bs.subgroups.rosenbaum_test(matched, **shared)).split()) in out
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--estimand ate", "--estimand ate needs --match-method full"),
+        ("--calipers 5", "as in age=5"),
+        ("--caliper wide", "invalid caliper"),
+        ("--matched-set w --max-ratio 2", "Leave out --max-ratio"),
+    ],
+)
+def test_faults_name_the_flags(run, data, flags, words):
+    assert words in run("subgroups", "study.csv", *COLUMNS, *flags.split())[2]
 
 
 def test_subgroups_take_a_matched_file(run, data):
