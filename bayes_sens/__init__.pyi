@@ -3,7 +3,7 @@ from .optimize import ConvergenceError, WorstCase, worst_case
 from .priors import PriorContext
 from .ranking import delta_curve, prior_curve, scan, value_of_information
 from .report import Analysis, analyze, methods_paragraph
-from .sampling import BSV, SamplingError, SamplingWarning, bsv, prior_ranges
+from .sampling import BSV, Adjusted, SamplingError, SamplingWarning, adjust, bsv, prior_ranges
 from .sampling.model import build_model, summarize
 from .spaces import Confounding, CovariateShift, Joint, JointLawShift, OutcomeShift, PropensityShift
 from .study import Study
@@ -19,6 +19,7 @@ from .yardsticks import (
 
 __all__ = [
     "BSV",
+    "Adjusted",
     "Analysis",
     "Confounding",
     "ConvergenceError",
@@ -34,6 +35,7 @@ __all__ = [
     "Study",
     "Transported",
     "WorstCase",
+    "adjust",
     "analyze",
     "bsv",
     "build_model",

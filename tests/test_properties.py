@@ -53,7 +53,7 @@ def test_bounds_solvers_and_swapped_arms(seed):
         assert (result.value, result.p_reversal, worst.value) == (0, 0, 0)
         return
     assert np.sign(study.estimate - delta) * (worst.tau - delta) <= 1e-11
-    if worst._problem.on_edge:
+    if worst.problem.on_edge:
         assert np.isnan(result.value)
         assert result.notes
         return

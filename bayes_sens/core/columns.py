@@ -1,7 +1,7 @@
 """Check the columns of a user's DataFrame and turn them into arrays."""
 
 import difflib
-import math
+import re
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 
 from bayes_sens.core.checks import choice, listing
+from bayes_sens.core.options import option
 
 MAX_INTEGER_LEVELS = 10
+IDENTIFIER_ROWS = 20  # with fewer, distinct values say nothing
 MISSING, FOREIGN = -1, -2  # the codes of a blank, and of a level that a covariate lacks
 
 Bins = int | Sequence[float]
@@ -52,8 +54,12 @@ def complete_rows(
     counts = {name: count for name in names if (count := int(data[name].isna().sum()))}
     if counts and missing != "drop":
         found = ", ".join(f"{count:,} in {name!r}" for name, count in counts.items())
-        option = ', or pass missing="drop" to leave those rows out' if missing else " or remove those rows"
-        raise ValueError(f"Missing values: {found}. Fill them{option}.")
+        way = (
+            f", or pass {option('missing', 'drop')} to leave those rows out"
+            if missing
+            else " or remove those rows"
+        )
+        raise ValueError(f"Missing values: {found}. Fill them{way}.")
     rows = data[list(dict.fromkeys(names))].dropna() if counts else data
     if not len(rows):
         raise ValueError(
@@ -90,25 +96,20 @@ def row_weights(column: pd.Series) -> np.ndarray:
     return weights
 
 
-def looks_like_counts(data: pd.DataFrame, name: str, weight: np.ndarray) -> bool:
-    """Tell whole numbers that count people from rounded survey weights.
-
-    Counts show themselves by their many ones, or by sitting in a cross-tabulation: no cell twice, and a fair
-    part of the possible cells present. Columns with many or fractional values are measurements or identifiers.
-    """
-    if np.mean(weight[weight > 0] == 1) >= 0.02:
-        return True
-    cells = {}
-    for position, (_, column) in enumerate(data.drop(columns=name).items()):
-        codes, found = pd.factorize(column.astype(str) if column.dtype == object else column)
-        if len(found) <= 200 and not (found.dtype.kind == "f" and (found % 1 != 0).any()):
-            cells[position] = codes.astype(np.uint8)
-    table = pd.DataFrame(cells)
-    return (
-        bool(cells)
-        and len(data) >= math.prod(table.nunique().tolist()) / 100
-        and not table.duplicated().any()
-    )
+def are_counts(name: str, weight: np.ndarray, weight_type: str) -> bool:
+    """Whether weights count people. Whole numbers could be that or rounded survey weights, so the user says."""
+    choice("weight_type", weight_type, ("auto", "counts", "sampling"))
+    counts, sampling = option("weight_type", "counts"), option("weight_type", "sampling")
+    if (weight % 1).any():
+        if weight_type == "counts":
+            raise ValueError(f"Counts must be whole numbers, and {name!r} has fractions. Use {sampling}.")
+        return False
+    if weight_type == "auto" and weight.max() > 1:
+        raise ValueError(
+            f"The weights in {name!r} are whole numbers, and what they mean decides the sampling error. Pass "
+            f"{counts} if a row stands for that many people, or {sampling} if it is one person with a survey weight."
+        )
+    return weight_type != "sampling"
 
 
 def label(value: Any) -> str:
@@ -134,6 +135,13 @@ class Covariate:
     values: np.ndarray | None = None
     cuts: tuple[float, ...] = ()
 
+    def __len__(self) -> int:
+        return len(self.codes if self.values is None else self.values)  # type: ignore[arg-type]
+
+    def unbinned(self) -> "Covariate":
+        """Return the covariate as the models see it."""
+        return encode(pd.Series(self.values, name=self.name), check=False) if self.cuts else self
+
     def take(self, rows: np.ndarray) -> "Covariate":
         return replace(
             self,
@@ -154,7 +162,7 @@ class Covariate:
 
     def codes_in(self, column: pd.Series) -> np.ndarray:
         """Read a column of other data in these levels, cutting numbers at the same points."""
-        position, found = pd.factorize(column)
+        position, found = pd.factorize(as_days(column) if self.cuts else column)
         if self.cuts and column.dtype.kind in "iuf":
             codes = _bin_of(pd.Series(found, name=column.name), np.array(self.cuts))
         else:
@@ -177,17 +185,23 @@ def encode(
     bins: Bins | None = None,
     categorical: bool = False,
     weights: np.ndarray | None = None,
+    check: bool = True,
 ) -> Covariate:
-    """Read a complete column as a category, or as a continuous covariate with optional bins."""
+    """Read a complete column as a category, or as a continuous covariate with optional bins.
+
+    Dates are numbers of days. Unless it is named `categorical`, a column that looks like an identifier is refused.
+    """
     name = str(column.name)
     if column.dtype == object:
         column = column.infer_objects()
+    if not categorical:
+        given, column = column, as_days(column)
+        if column is not given:
+            return Covariate(name, values=numbers(column)) if bins is None else _dated(given, bins, weights)
+        if check:
+            refuse_identifier(column)
     if bins is not None:
         return _binned(column, bins, weights)
-    if column.dtype.kind in "mM" and not categorical:
-        raise ValueError(
-            f"Column {name!r} holds dates or times. Convert it to numbers, or list it in categorical=."
-        )
     if column.dtype.kind in "iuf" and not categorical and _is_continuous(column.iloc[:1000]):
         return Covariate(name, values=numbers(column).copy())
     codes, found = pd.factorize(column)
@@ -205,6 +219,80 @@ def encode(
     return Covariate(name, position.astype(np.min_scalar_type(len(levels)))[codes], tuple(levels))
 
 
+def as_days(column: pd.Series) -> pd.Series:
+    """Return dates, or durations, as numbers of days. Any other column comes back as it is."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.start_time
+    elif column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype):
+        first = column.head(1000).dropna().astype(str).str.strip()
+        if len(first) and first.str.match(r"\d{4}-\d\d-\d\d($|[T ]\d)").all():
+            column = pd.to_datetime(column.astype("string"), format="ISO8601", utc=True)
+        elif first.nunique() > MAX_INTEGER_LEVELS and first.str.match(r"\d+[-./]\w+[-./]\d+($| )").all():
+            raise ValueError(
+                f"Column {column.name!r} holds dates as text, such as {first.iloc[0]!r}. Convert it with "
+                f"pd.to_datetime and its format, or list it in {option('categorical')}."
+            )
+    if column.dtype.kind == "M":
+        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+    return column / pd.Timedelta(days=1) if column.dtype.kind == "m" else column
+
+
+def refuse_identifier(column: pd.Series) -> None:
+    """Raise for labels that few rows share, and for whole numbers that only number the rows."""
+    head, kind = column.iloc[:5000], column.dtype.kind
+    if len(head) < IDENTIFIER_ROWS or kind in "bmM" or (kind == "f" and not _is_named_id(column)):
+        return
+    if kind in "iuf":
+        numbered = head.is_unique and column.is_unique
+        numbered = numbered and (
+            _is_named_id(column) or int(column.max()) - int(column.min()) < 1.25 * len(column)
+        )
+        way = "If it is a measurement, rename it and make it a column of floats."
+    else:
+        numbered = head.nunique() > len(head) / 2 and column.nunique() > len(column) / 2
+        if numbered:
+            _refuse_numbers_as_text(str(column.name), pd.Index(column.unique()))
+        way = f"If it names groups of rows, pass it as {option('cluster')}."
+    if numbered:
+        raise ValueError(
+            f"Column {column.name!r} looks like an identifier, with {column.nunique():,} values in {len(column):,} "
+            f"rows, and nothing can be adjusted for that. Leave it out of the covariates. {way}"
+        )
+
+
+def _is_named_id(column: pd.Series) -> bool:
+    return bool(re.search(r"(^|[\W_])(?i:id)$|[a-z]I[Dd]$", str(column.name)))
+
+
+def event_indicator(column: pd.Series, event: Any = None) -> np.ndarray:
+    """Return an outcome as booleans if it has two values, and otherwise as floats."""
+    numeric = column.dtype.kind in "biuf"
+    if event is None and numeric:
+        y = numbers(column)
+        if np.count_nonzero(y) == np.count_nonzero(y == 1):
+            return y.astype(bool)
+        if len(np.unique(y[:1000])) > 2 or len(np.unique(y)) != 2:
+            return y.copy()
+    if not numeric and column.dtype.kind == "O" and event is None and column.nunique() > MAX_INTEGER_LEVELS:
+        return numbers(column)
+    found = encode(column, categorical=True)
+    if event is None and {label_key(level) for level in found.levels} <= {"0", "1"}:
+        return np.array([label_key(level) == "1" for level in found.levels])[found.codes]
+    if len(found.levels) == 2 and event is None:
+        raise ValueError(
+            f"The outcome {found.name!r} has the two values {listing(found.levels)}. Say which counts as the event "
+            f"with {option('event')}."
+        )
+    if event is None:
+        return numbers(column)
+    if len(found.levels) > 2:
+        raise ValueError(
+            f"{option('event')} is for an outcome with two values, and {found.name!r} has {len(found.levels):,}: "
+            f"{listing(found.levels)}. Recode it, or mark the others as missing."
+        )
+    return np.asarray(found.codes == found.code_of(event))
+
+
 def treatment_indicator(column: pd.Series, treated: Any = None) -> np.ndarray:
     """Return whether each row is treated."""
     arms = encode(column, categorical=True)
@@ -218,7 +306,7 @@ def treatment_indicator(column: pd.Series, treated: Any = None) -> np.ndarray:
         )
     if treated is None and {label_key(level) for level in arms.levels} != {"0", "1"}:
         raise ValueError(
-            f"The treatment {arms.name!r} has levels {shown}. Say which is treated with treated=."
+            f"The treatment {arms.name!r} has levels {shown}. Say which is treated with {option('treated')}."
         )
     return np.asarray(arms.codes == arms.code_of(1 if treated is None else treated))
 
@@ -257,9 +345,19 @@ def _binned(column: pd.Series, bins: Bins, weights: np.ndarray | None) -> Covari
     return Covariate(name, codes, bin_labels(cuts), values, tuple(cuts.tolist()))
 
 
-def bin_labels(cuts: Iterable[float]) -> tuple[str, ...]:
-    edges = pairwise([-np.inf, *cuts, np.inf])
-    return tuple(f"({label(low)}, {label(high)}{']' if high < np.inf else ')'}" for low, high in edges)
+def _dated(column: pd.Series, bins: Any, weights: np.ndarray | None) -> Covariate:
+    """Bin dates at dates, and durations at days."""
+    if column.dtype.kind == "m":
+        return _binned(as_days(column), bins, weights)
+    cuts = as_days(pd.Series(bins)).to_numpy() if np.ndim(bins) else bins
+    binned = _binned(as_days(column), cuts, weights)
+    dates = [str(pd.Timestamp(cut, unit="D").round("s")).removesuffix(" 00:00:00") for cut in binned.cuts]
+    return replace(binned, levels=bin_labels(dates))
+
+
+def bin_labels(cuts: Iterable[Any]) -> tuple[str, ...]:
+    edges = pairwise(map(label, [-np.inf, *cuts, np.inf]))
+    return tuple(f"({low}, {high}{')' if high == 'inf' else ']'}" for low, high in edges)
 
 
 def _refuse_numbers_as_text(name: str, found: pd.Index) -> None:
@@ -267,7 +365,7 @@ def _refuse_numbers_as_text(name: str, found: pd.Index) -> None:
     if parsed.notna().sum() > max(MAX_INTEGER_LEVELS, len(found) / 2):
         odd = f" but also {listing(found[parsed.isna()])}" if parsed.hasnans else " stored as text"
         raise ValueError(
-            f"Column {name!r} holds numbers{odd}. Convert it with pd.to_numeric, or list it in categorical=."
+            f"Column {name!r} holds numbers{odd}. Convert it with pd.to_numeric, or list it in {option('categorical')}."
         )
 
 

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -35,6 +35,15 @@ def format_probability(log_p: float) -> str:
     exponent, rest = divmod(log_p / math.log(10), 1)
     lead = round(10**rest)
     return f"1e{exponent + 1:.0f}" if lead == 10 else f"{lead}e{exponent:.0f}"
+
+
+def format_chance(p: float) -> str:
+    return format_probability(math.log(p) if p else -math.inf)
+
+
+def series(items: Iterable[str]) -> str:
+    *rest, last = items
+    return f"{', '.join(rest)} and {last}" if rest else last
 
 
 @dataclass(frozen=True)

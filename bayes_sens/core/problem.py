@@ -7,109 +7,40 @@ last axis, as NumPy arrays or PyTensor tensors.
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any
 
 import numpy as np
 
-from bayes_sens.core.divergences import KL, BernoulliKL, Divergence, HalfSquare
+from bayes_sens.core.blocks import Block
+from bayes_sens.core.contrast import Contrast
+from bayes_sens.core.layers import Layer, applied, layers_of, loadings
+from bayes_sens.core.spread import Noise, Spread
 from bayes_sens.core.strata import Strata
 
-Kind = Literal["shares", "risks", "means", "ratios", "shifts"]
-
-DIVERGENCES: dict[Kind, Divergence] = {
-    "shares": KL(),
-    "risks": BernoulliKL(),
-    "means": HalfSquare(),
-    "ratios": HalfSquare(),
-    "shifts": HalfSquare(),
-}
+STEP = 1e-30  # an imaginary step, which gives derivatives that are exact to rounding
+CELL_VALUES = 2**15  # points times cells at once
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """One assumption's coordinates, flat: a value per stratum or, for confounding, per arm and stratum."""
-
-    name: str  # of the PyMC variable
-    kind: Kind
-    noun: str  # what a coordinate is, in words
-    strata: Strata
-    assumed: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
-    weight: np.ndarray  # in the divergence; 0 where a coordinate is held at its assumed value
-    scale: float = 1.0  # the outcome's residual standard deviation, for means
-    dim: str = "stratum"
-    subject: Mapping[str, Any] = field(default_factory=dict)  # facts about the outcome that it concerns
-
-    @property
-    def per_arm(self) -> bool:
-        return self.kind in ("ratios", "shifts")
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (2, len(self.strata)) if self.per_arm else (len(self.strata),)
-
-    @property
-    def dims(self) -> tuple[str, ...]:
-        return ("arm", self.dim) if self.per_arm else (self.dim,)
-
-    @property
-    def coords(self) -> dict[str, list[Any]]:
-        return ({"arm": [0, 1]} if self.per_arm else {}) | {self.dim: list(self.strata.index)}
-
-    @cached_property
-    def free(self) -> np.ndarray:
-        return self.weight > 0
-
-    @property
-    def metric(self) -> Divergence:
-        return DIVERGENCES[self.kind]
-
-    def divergence(self, a: Any, log: Callable[[Any], Any] = np.log) -> Any:
-        return self.metric.terms(a, self.assumed, log) @ self.weight
-
-    def costs(self, a: np.ndarray) -> np.ndarray:
-        """Split the divergence into a part per coordinate, none negative, so that a falling share counts too."""
-        terms = self.metric.terms(a, self.assumed, np.log)
-        return self.weight * (terms - a + self.assumed if self.kind == "shares" else terms)
-
-    def pushed(self, centre: np.ndarray, force: np.ndarray) -> np.ndarray:
-        """Return the point of the block that minimises its divergence from `centre` plus force . a."""
-        moved = self.metric.pushed(centre, force * self._compliance)
-        return np.where(self.free, np.minimum(np.maximum(moved, self.lower), self.upper), self.assumed)
-
-    def mobility(self, a: np.ndarray) -> np.ndarray:
-        """Return how far each coordinate gives per unit of force: the inverse of D's curvature at `a`."""
-        return self.metric.inverse_curvature(a) * self._compliance
-
-    def extreme(self, slope: np.ndarray, tolerance: float) -> np.ndarray:
-        """Return the least divergent of the points where slope . a is least. It may be infinite."""
-        if self.kind == "shares":
-            mass = self.assumed * (slope <= slope.min() + tolerance)
-            return mass / mass.sum()
-        return np.where(self.free & (slope != 0), np.where(slope > 0, self.lower, self.upper), self.assumed)
-
-    @cached_property
-    def _compliance(self) -> np.ndarray:
-        return np.divide(1, self.weight, out=np.zeros(len(self.weight)), where=self.free)
-
-
-class Effect(Protocol):
-    """A tau that is not linear."""
-
-    def __call__(self, a: Any) -> Any: ...
-
-    def extreme(self, problem: "Problem") -> np.ndarray:
-        """Return a point that reverses the decision if any does."""
-
-
-@dataclass(frozen=True)
 class Decision:
-    estimate: float
+    means: np.ndarray  # of the control arm and the treated arm
+    contrast: Contrast
     delta: float
-    sign: float  # of estimate - delta; a bootstrap replicate keeps the original study's
+    sign: float  # of estimate - delta; a replicate keeps the original study's
     tolerance: float  # a margin this small is zero
     covers_delta: bool = False  # whether the estimate's 95% interval does
+
+    @property
+    def estimate(self) -> float:
+        return float(self.contrast(*self.means))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The margin's gradient in the arms' means."""
+        return self.sign * self.contrast.weights(self.delta)
+
+    def margin(self, mean0: Any, mean1: Any) -> Any:
+        return self.sign * self.contrast.excess(mean0, mean1, self.delta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,22 +48,52 @@ class Problem:
     name: str
     blocks: tuple[Block, ...]
     decision: Decision
-    effect: np.ndarray | Effect  # tau's gradient where tau is linear
+    cells: Strata  # every row of the study, summed by all that the blocks tell apart
     parts: tuple["Problem", ...] = ()  # of a joint space, one per block
     conventions: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def linear(self) -> bool:
-        return isinstance(self.effect, np.ndarray)
+        return len(self.blocks) == 1 and self.blocks[0].space.linear
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        return layers_of(self.cells, self.blocks)
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        """Of a linear problem: how far a unit of each coordinate moves each arm's mean."""
+        (block,), own = self.blocks, np.arange(len(self.assumed)).reshape(self.blocks[0].shape)
+        moved = block.space.perturb(block, block.axis.sums, STEP * 1j * block.free[own], own)
+        reach = np.imag(moved.means) / STEP
+        return (np.eye(2)[..., None] * reach).reshape(2, -1) if block.per_arm else reach
+
+    def means(self, a: Any) -> tuple[Any, Any]:
+        """Return the arms' mean outcomes under a violation."""
+        if self.linear:
+            move = a - self.assumed
+            return self.decision.means[0] + move @ self.reach[0], self.decision.means[1] + move @ self.reach[
+                1
+            ]
+        if isinstance(a, np.ndarray) and a.ndim == 2 and 1 < len(a) > CELL_VALUES // len(self.cells):
+            return tuple(map(np.concatenate, zip(*map(self.means, np.array_split(a, 2)), strict=True)))  # type: ignore[return-value]
+        mean0, mean1 = applied(self.layers, self.cells.sums, a).means
+        return mean0.sum(axis=-1), mean1.sum(axis=-1)
 
     def tau(self, a: Any) -> Any:
-        if isinstance(self.effect, np.ndarray):
-            return self.decision.estimate + (a - self.assumed) @ self.effect
-        return self.effect(a)
+        return self.decision.contrast(*self.means(a))
 
     def margin(self, a: Any) -> Any:
-        """Return how far tau is from reversing the decision: 0 or less on a reversal."""
-        return self.decision.sign * (self.tau(a) - self.decision.delta)
+        """Return how far the means are from reversing the decision: 0 or less on a reversal."""
+        if self.linear:
+            return self.excess + (a - self.assumed) @ self.slope
+        return self.decision.margin(*self.means(a))
+
+    def spread(self, points: np.ndarray, noise: Noise, gain: Any = None) -> Spread:
+        """Return the effect's sampling law at each point. `gain` multiplies each arm's error there."""
+        means = np.array([np.broadcast_to(mean, len(points)) for mean in self.means(points)])
+        batches = loadings(self.layers, self.cells.sums, points, means, gain)
+        return noise.spread(batches, len(points), self.decision.contrast, self.decision.means)
 
     def reverses(self, a: Any) -> Any:
         return self.margin(a) <= self.decision.tolerance
@@ -145,6 +106,9 @@ class Problem:
         for block in self.blocks:
             yield block, a[..., start : (start := start + len(block.assumed))]
 
+    def with_part(self, point: np.ndarray, block: Block, values: np.ndarray) -> np.ndarray:
+        return np.concatenate([values if own is block else part for own, part in self.split(point)])
+
     def _joined(self, attribute: str) -> np.ndarray:
         return np.concatenate([getattr(block, attribute) for block in self.blocks])
 
@@ -155,25 +119,23 @@ class Problem:
 
     @cached_property
     def is_probability(self) -> np.ndarray:
-        return np.concatenate([np.full(len(b.assumed), b.kind in ("shares", "risks")) for b in self.blocks])
+        return np.concatenate([np.full(len(b.assumed), b.bounds == (0, 1)) for b in self.blocks])
 
     @cached_property
     def slope(self) -> np.ndarray:
         """The margin's gradient at the assumed point; everywhere, if the problem is linear."""
-        return self.margin_gradient(self.assumed)
+        return self.decision.weights @ self.reach if self.linear else self.margin_gradient(self.assumed)
 
     @cached_property
     def excess(self) -> float:
         """The margin at the assumed point."""
-        return self.decision.sign * (self.decision.estimate - self.decision.delta)
+        return float(self.decision.margin(*self.decision.means))
 
     def margin_gradient(self, a: np.ndarray) -> np.ndarray:
-        if isinstance(self.effect, np.ndarray):
-            return self.decision.sign * self.effect
-        return self.margin(a + 1e-30j * np.eye(len(a))).imag / 1e-30  # a complex step: exact to rounding
+        return self.slope if self.linear else self.margin(a + STEP * 1j * np.eye(len(a))).imag / STEP
 
     def divergence_gradient(self, a: np.ndarray) -> np.ndarray:
-        return np.concatenate([b.weight * b.metric.gradient(part, b.assumed) for b, part in self.split(a)])
+        return np.concatenate([block.divergence_gradient(part) for block, part in self.split(a)])
 
     def mobility(self, a: np.ndarray) -> np.ndarray:
         return np.concatenate([block.mobility(part) for block, part in self.split(a)])
@@ -181,9 +143,7 @@ class Problem:
     @cached_property
     def extreme(self) -> np.ndarray:
         """The point furthest towards a reversal. It may be infinite."""
-        if isinstance(self.effect, np.ndarray):
-            return self.blocks[0].extreme(self.slope, self.decision.tolerance)
-        return self.effect.extreme(self)
+        return self.blocks[0].furthest(self)
 
     @cached_property
     def least_margin(self) -> float:

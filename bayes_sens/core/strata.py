@@ -1,12 +1,13 @@
 """Strata: the combinations of covariate levels that occur, each with the sums that an analysis needs."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from bayes_sens.core.columns import Covariate
 
@@ -15,27 +16,88 @@ POOLED = "thin strata, pooled"
 
 
 class Sums(NamedTuple):
-    """Weighted sums over each stratum, divided by the weight of the estimand's whole population."""
+    """Weighted sums over each stratum, divided by the weight of the estimand's whole population.
 
-    share: np.ndarray
-    a1: np.ndarray
-    b1: np.ndarray
-    a0: np.ndarray
-    b0: np.ndarray
-    treated: np.ndarray  # the part of `share` that is treated
-    control: np.ndarray
-    mu0: np.ndarray
-    mu1: np.ndarray
-    propensity: np.ndarray
-    n_treated: np.ndarray  # people, not weights; NaN where a table of estimates does not say
-    n_control: np.ndarray
+    Strata are on the last axis. Replicates of the study are one more axis before it.
+    """
+
+    share: Any
+    a0: Any  # the part of the control arm's mean outcome that is seen
+    b0: Any  # and the part that is counterfactual
+    a1: Any
+    b1: Any
+    control: Any  # the part of `share` that is in the control arm
+    treated: Any
+    mu0: Any
+    mu1: Any
+    propensity: Any
+    missing0: Any  # the part of `share` whose outcome would be missing under control
+    missing1: Any
+    n_control: Any  # people, not weights; NaN where a table of estimates does not say
+    n_treated: Any
 
     @property
-    def effect(self) -> np.ndarray:
-        return self.a1 + self.b1 - self.a0 - self.b0
+    def means(self) -> tuple[Any, Any]:
+        """Each stratum's part in the two arms' mean outcomes."""
+        return self.a0 + self.b0, self.a1 + self.b1
 
-    def merged(self, group: np.ndarray) -> "Sums":
-        return Sums(*(np.bincount(group, column) for column in self))
+    def arm(self, arm: int) -> "ArmSums":
+        if arm:
+            return ArmSums(self.a1, self.b1, self.treated, self.control, self.mu1, self.missing1)
+        return ArmSums(self.a0, self.b0, self.control, self.treated, self.mu0, self.missing0)
+
+    def with_arm(self, arm: int, a: Any, b: Any) -> "Sums":
+        return self._replace(a1=a, b1=b) if arm else self._replace(a0=a, b0=b)
+
+    def each(self, function: Callable[..., Any], *others: "Sums") -> "Sums":
+        return Sums(*map(function, self, *others))
+
+    def merged(self, group: np.ndarray, size: int = 0) -> "Sums":
+        """Sum the strata by group. Those of group -1 are left out."""
+        size = size or group.max() + 1
+        if self.share.ndim == 1:
+            group = group + 1
+            return self.each(lambda column: np.bincount(group, column, size + 1)[1:])
+        members = membership(group, size)
+        return self.each(lambda column: column @ members)
+
+
+class ArmSums(NamedTuple):
+    a: Any
+    b: Any
+    seen: Any  # the share that is in this arm
+    unseen: Any  # and the share whose outcome in it is counterfactual
+    mu: Any
+    missing: Any
+
+
+def membership(group: np.ndarray, size: int, values: Any = 1.0) -> csr_array:
+    """Return a row for each item, with its value in the column of its group, unless that is -1."""
+    inside = group >= 0
+    entries = np.broadcast_to(values, group.shape)[inside], group[inside], np.r_[0, inside.cumsum()]
+    return csr_array(entries, shape=(len(group), size))
+
+
+class Axis:
+    """What a block's coordinates are of. Most are of strata, and these are just named."""
+
+    unshared = 0.0
+    smaller_arm: Any
+
+    def __init__(self, index: pd.Index) -> None:
+        self.index, self.smaller_arm = index, np.full(len(index), np.inf)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def label(self, position: int) -> str:
+        return str(self.index[position])
+
+    def levels(self) -> pd.DataFrame:
+        return pd.DataFrame(index=self.index)
+
+    def table(self, effect: Callable[[Any, Any], Any]) -> pd.DataFrame:
+        return self.levels()
 
 
 def group_rows(covariates: Sequence[Covariate], rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -57,6 +119,13 @@ def group_rows(covariates: Sequence[Covariate], rows: int) -> tuple[np.ndarray, 
     return key, examples
 
 
+def _has(covariates: Mapping[str, Covariate], codes: Mapping[str, int], rows: int) -> np.ndarray:
+    found = np.ones(rows, bool)
+    for name, code in codes.items():
+        found &= covariates[name].codes == code
+    return found
+
+
 def _renumbered(key: np.ndarray, size: int) -> tuple[np.ndarray, int]:
     if size > 8 * len(key) + 1024:
         found, key = np.unique(key, return_inverse=True)
@@ -68,17 +137,18 @@ def _renumbered(key: np.ndarray, size: int) -> tuple[np.ndarray, int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Strata:
+class Strata(Axis):
     covariates: Mapping[str, Covariate]  # the levels of each combination
     stratum_of: np.ndarray  # each combination's stratum; several share one after pooling
     sums: Sums
     pooled: bool = False  # whether the last stratum is a pool
     split_by_arm: bool = False  # whether the treatment is among the covariates
 
-    unshared: float = 0.0  # the part of the estimate from strata that `populated` left out
+    where: Mapping[str, int] = field(default_factory=dict)  # the codes that confine the strata
+    unshared: float = 0.0  # the part of the arms' difference from strata that `populated` left out
 
     def __len__(self) -> int:
-        return len(self.sums.share)
+        return self.sums.share.shape[-1]
 
     def by(self, names: Sequence[str]) -> "Strata":
         """Merge over every covariate but these."""
@@ -86,17 +156,15 @@ class Strata:
         covariates = {name: self.covariates[name].take(examples) for name in names}
         return Strata(covariates, np.arange(len(examples)), self.sums.merged(group))
 
-    def matches(self, where: Mapping[str, Any]) -> np.ndarray:
-        inside = np.ones(len(self), bool)
-        for name, level in where.items():
-            inside &= self.covariates[name].codes == self.covariates[name].code_of(level)
-        return inside
-
-    def select(self, kept: np.ndarray) -> "Strata":
-        if kept.all():
-            return self
+    def within(self, where: Mapping[str, Any], by: Sequence[str]) -> "Strata":
+        """Keep the strata that have these levels, and merge them by some covariates."""
+        codes = {name: self.covariates[name].code_of(level) for name, level in where.items()}
+        kept = _has(self.covariates, codes, len(self))
+        if not self.sums.share[kept].any():
+            raise ValueError(f"Nobody in the study's population matches where={dict(where)!r}. Widen it.")
         covariates = {name: covariate.take(kept) for name, covariate in self.covariates.items()}
-        return Strata(covariates, np.arange(kept.sum()), Sums(*(column[kept] for column in self.sums)))
+        inside = Strata(covariates, np.arange(kept.sum()), self.sums.each(lambda column: column[kept]))
+        return replace(inside.by(by), where=codes)
 
     def populated(self) -> "Strata":
         """Leave out the strata with no share: for the ATT, those with controls only."""
@@ -104,12 +172,14 @@ class Strata:
         if kept.all():
             return self
         rows = kept[self.stratum_of]
-        return Strata(
-            {name: covariate.take(rows) for name, covariate in self.covariates.items()},
-            (kept.cumsum() - 1)[self.stratum_of[rows]],
-            Sums(*(column[kept] for column in self.sums)),
+        mean0, mean1 = self.sums.means
+        return replace(
+            self,
+            covariates={name: covariate.take(rows) for name, covariate in self.covariates.items()},
+            stratum_of=(kept.cumsum() - 1)[self.stratum_of[rows]],
+            sums=self.sums.each(lambda column: column[kept]),
             pooled=self.pooled and bool(kept[-1]),
-            unshared=float(self.sums.effect[~kept].sum()),
+            unshared=float((mean1 - mean0)[~kept].sum()),
         )
 
     def pool(self, least: int) -> "Strata":
@@ -133,7 +203,13 @@ class Strata:
         group, examples = group_rows(together, known + rows)
         stratum = np.full(len(examples), -1)
         stratum[group[:known]] = self.stratum_of
-        return stratum[group[known:]]
+        where = {name: code for name, code in self.where.items() if name in covariates}
+        return np.where(_has(covariates, where, rows), stratum[group[known:]], -1)
+
+    @property
+    def names(self) -> list[str]:
+        """The covariates that decide a row's stratum."""
+        return list(dict.fromkeys([*self.covariates, *self.where]))
 
     @property
     def smaller_arm(self) -> np.ndarray:
@@ -153,7 +229,7 @@ class Strata:
         return ", ".join(map("=".join, zip(self.covariates, self._levels(stratum), strict=True))) or "all"
 
     @cached_property
-    def index(self) -> pd.Index:
+    def index(self) -> pd.Index:  # type: ignore[override]
         return pd.Index([self.label(stratum) for stratum in range(len(self))], name="stratum")
 
     def levels(self) -> pd.DataFrame:
@@ -163,9 +239,10 @@ class Strata:
             rows[-1] = [POOLED] * len(self.covariates)
         return pd.DataFrame(rows, index=self.index, columns=list(self.covariates))
 
-    def table(self) -> pd.DataFrame:
+    def table(self, effect: Callable[[Any, Any], Any]) -> pd.DataFrame:
         sums = self.sums
         columns = {"share": sums.share, "n_treated": sums.n_treated, "n_control": sums.n_control}
-        table = pd.DataFrame(columns | {"effect": sums.effect / sums.share}, index=self.index)
+        means = (mean / sums.share for mean in sums.means)
+        table = pd.DataFrame(columns | {"effect": effect(*means)}, index=self.index)
         whole = [name for name in ("n_treated", "n_control") if (table[name] % 1 == 0).all()]
         return table.astype(dict.fromkeys(whole, "int64"))

@@ -44,7 +44,7 @@ def unit_step(problem: Problem) -> np.ndarray:
 def space_constraints(problem: Problem) -> Constraint:
     """Return the rule that shares sum to one, which has no rows where there are no shares."""
     index = np.arange(len(problem.assumed))
-    rows = [np.isin(index, own) for block, own in problem.split(index) if block.kind == "shares"]
+    rows = [np.isin(index, own) for block, own in problem.split(index) if block.sums_to_one]
     matrix, every = np.array(rows, float).reshape(-1, len(index)), np.ones(len(rows), bool)
     return Constraint(lambda a: matrix @ a - 1, lambda _: matrix, every, every)
 

@@ -23,7 +23,7 @@ MAX_POLISHED = 64  # coordinates; beyond this SLSQP's cubic cost shows
 
 
 def worst_case(
-    study: Study, space: Space, *, delta: float = 0.0, method: Solver = "auto", constraints: Any = ()
+    study: Study, space: Space, *, delta: float | None = None, method: Solver = "auto", constraints: Any = ()
 ) -> WorstCase:
     """Find the smallest violation in `space` that takes the estimate to `delta` or past it.
 
@@ -31,6 +31,8 @@ def worst_case(
 
     Parameters
     ----------
+    delta
+        The decision's threshold. By default no effect: 0, or 1 for a ratio.
     method
         "dual" is exact and fast for one linear space. "slsqp" solves any space, from a cold start.
         "dual-ascent" is the paper's algorithm. "auto" runs SLSQP from the dual's point, or the dual alone

@@ -30,7 +30,5 @@ def solve(problem: Problem) -> Solution:
 
 def first_guess(problem: Problem) -> tuple[np.ndarray, float]:
     """Return the margin's slope along the space, and the multiplier if D were quadratic and unbounded."""
-    slope = problem.slope
-    if problem.blocks[0].kind == "shares":
-        slope = slope - slope @ problem.assumed
+    slope = problem.blocks[0].tangent(problem.slope)
     return slope, problem.excess / (slope**2 @ problem.mobility(problem.assumed))

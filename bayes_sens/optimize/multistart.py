@@ -75,12 +75,9 @@ def _nearest_reversals(problem: Problem) -> np.ndarray:
     far = 1e6 * np.sqrt(problem.mobility(assumed))
     step = np.where(np.isfinite(problem.extreme), problem.extreme - assumed, np.sign(problem.extreme) * far)
     steps = [step]
-    index = np.arange(len(assumed))
-    for part, (block, own) in zip(problem.parts or [problem], problem.split(index), strict=True):
-        if not part.linear:  # one stratum's propensity alone can carry a reversal, at either pole
-            steps += [(index == i) * (pole - assumed) for i in own for pole in (1e-15, 1 - 1e-15)]
-        elif block.kind == "shares":
-            steps += [np.where(np.isin(index, own), (index == i) - assumed, step) for i in own]
+    for block in problem.blocks:  # shares can be linear and still multiply the other parts, so those move too
+        others = assumed + step if block.space.linear else assumed
+        steps += [problem.with_part(others, block, corner) - assumed for corner in block.corners()]
     directions = np.array(steps)
     directions = directions[problem.reverses(assumed + directions)]
     near, beyond = np.zeros((len(directions), 1)), np.ones((len(directions), 1))

@@ -36,7 +36,7 @@ class WorstCase(Displayed):
     method: str
     point: np.ndarray
     constrained: bool
-    _problem: Problem
+    problem: Problem
 
     @property
     def value(self) -> float:
@@ -49,46 +49,46 @@ class WorstCase(Displayed):
 
     @property
     def space(self) -> str:
-        return self._problem.name
+        return self.problem.name
 
     @property
     def delta(self) -> float:
-        return self._problem.decision.delta
+        return self.problem.decision.delta
 
     @property
     def conventions(self) -> Mapping[str, Any]:
-        return dict(self._problem.conventions)
+        return dict(self.problem.conventions)
 
     @property
     def tau(self) -> float:
-        return float(self._problem.tau(self.point))
+        return float(self.problem.tau(self.point))
 
     @property
     def optimum(self) -> pd.DataFrame:
         """The violation by stratum, in natural units, with the people per arm. NaN if unreachable."""
-        return wording.point_table(self._problem, self.point)
+        return wording.point_table(self.problem, self.point)
 
     @cached_property
     def tipping_point(self) -> str:
-        return wording.tipping_point(self._problem, self.point) if self.reachable else ""
+        return wording.tipping_point(self.problem, self.point) if self.reachable else ""
 
     @cached_property
     def thin_strata(self) -> tuple[str, ...]:
         """The strata with under ten people in an arm on which the reversal rests."""
-        return tuple(wording.rests_on_thin(self._problem, self.point)) if self.reachable else ()
+        return tuple(wording.rests_on_thin(self.problem, self.point)) if self.reachable else ()
 
     @property
     def held(self) -> tuple[str, ...]:
         """The coordinates that stay as assumed, because they cannot move or do not affect tau."""
-        return tuple(wording.held_coordinates(self._problem))
+        return tuple(wording.held_coordinates(self.problem))
 
     @property
     def contributions(self) -> pd.DataFrame:
         """Each part's divergence, and the change in tau that it would make alone."""
-        return wording.contributions(self._problem, self.point[None])
+        return wording.contributions(self.problem, self.point[None])
 
     def _finding(self) -> str:
-        goal = wording.reversal_phrase(self._problem.decision)
+        goal = wording.reversal_phrase(self.problem.decision)
         if not self.reachable:
             if math.isnan(self.gap):
                 return (
@@ -106,12 +106,12 @@ class WorstCase(Displayed):
             )
         if self.held:
             cautions.append(f"Held as assumed, since they cannot move tau: {listing(self.held, 3)}.")
-        if unshared := max((block.strata.unshared for block in self._problem.blocks), key=abs):
+        if unshared := max((block.axis.unshared for block in self.problem.blocks), key=abs):
             cautions.append(
                 f"Controls in strata with no treated add {format_number(unshared)} to the estimate. That part "
                 f"stays fixed, unless {option('pool')} joins them to other strata."
             )
-        if self._problem.decision.covers_delta:
+        if self.problem.decision.covers_delta:
             cautions.append(wording.NOISE_WARNING)
         return cautions
 

@@ -6,21 +6,25 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-import bayes_sens as bs
 from bayes_sens.core.checks import whole
 from bayes_sens.plots import canvas
+from bayes_sens.spaces import decision_of
+from bayes_sens.study import Study
+from bayes_sens.yardsticks import covariate_benchmarks, eps_grid
 
 
 def eps_contour(
-    study: bs.Study,
+    study: Study,
     *,
-    delta: float = 0.0,
+    delta: float | None = None,
     eps0: Sequence[float] | None = None,
     eps1: Sequence[float] | None = None,
     benchmarks: int = 5,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the estimate under constant confounding (Lu and Ding 2023), with the reversals shaded.
+
+    A dashed line shows where the 95% interval reaches delta. For an outcome that can be negative, the axes are shifts.
 
     Parameters
     ----------
@@ -30,16 +34,19 @@ def eps_contour(
         How many covariates to mark, from the one that moves the estimate most. Each sits at the
         confounding that leaving it out would produce.
     """
-    marks = pd.DataFrame(columns=["eps0", "eps1", "tau"], dtype=float)
+    decision, default = decision_of(study, delta), eps_grid(study, delta=delta)
+    delta, names = decision.delta, [default.index.name, default.columns.name]
+    marks = pd.DataFrame(columns=[*names, "tau"], dtype=float)
     if whole("benchmarks", benchmarks, 0, 1000) and study.covariates:
-        marks = bs.covariate_benchmarks(study)[["eps0", "eps1", "tau"]]
+        marks = covariate_benchmarks(study)[[*names, "tau"]]
         marks = marks.loc[(marks["tau"] - study.estimate).abs().nlargest(benchmarks).index]
-    default = bs.eps_grid(study, delta=delta)
-    spans = [
-        np.linspace(*_span([*own, *marks[name].dropna()]), 60).tolist() if given is None else given
-        for name, given, own in (("eps0", eps0, default.index), ("eps1", eps1, default.columns))
-    ]
-    grid = bs.eps_grid(study, eps0=spans[0], eps1=spans[1], delta=delta).sort_index().sort_index(axis=1)
+    eps0, eps1 = (
+        np.linspace(*_span([*own, *marks[own.name].dropna()]), 60).tolist()
+        if given is None
+        else sorted(given)
+        for given, own in ((eps0, default.index), (eps1, default.columns))
+    )
+    grid = eps_grid(study, eps0=eps0, eps1=eps1)
     if min(grid.shape) < 2:
         raise ValueError("A contour needs two or more values of eps0 and of eps1. Give more.")
     cells = grid.stack().rename("tau").reset_index()
@@ -55,17 +62,24 @@ def eps_contour(
         panel.contourf(x, y, margin, [margin.min(), 0], colors=canvas.VERMILION, alpha=0.12)
         panel.contour(x, y, margin, [0], colors=canvas.VERMILION, linewidths=2)
         panel.plot([], [], color=canvas.VERMILION, linewidth=2, label=f"tau = {delta:g}; reversals shaded")
-    panel.plot(1, 1, linestyle="", label="no confounding", zorder=4, **canvas.ASSUMED)
+    limit = eps_grid(study, eps0=eps0, eps1=eps1, value="low" if decision.sign > 0 else "high").to_numpy().T
+    if limit.min() < delta < limit.max():
+        panel.contour(x, y, limit, [delta], colors=canvas.VERMILION, linestyles="dashed")
+        panel.plot(
+            [], [], color=canvas.VERMILION, linestyle="--", label=f"the 95% interval reaches {delta:g}"
+        )
+    none = default.index[len(default) // 2]
+    panel.plot(none, none, linestyle="", label="no confounding", zorder=4, **canvas.ASSUMED)
     for index, (name, mark) in enumerate(marks.iterrows()):
         label = canvas.plain(f"as strong as {name}", 28)
-        panel.plot(mark["eps0"], mark["eps1"], linestyle="", label=label, **canvas.series(index))
-    panel.set(xlabel="eps0", ylabel="eps1")
+        panel.plot(*mark[names], linestyle="", label=label, **canvas.series(index))
+    panel.set(xlabel=names[0], ylabel=names[1])
     panel.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
     return panel
 
 
 def _span(values: Sequence[float]) -> tuple[float, float]:
-    return min(values) * 0.97, max(values) * 1.03
+    return min(values) - 0.03 * abs(min(values)), max(values) * 1.03
 
 
 def curve(table: pd.DataFrame, *, ax: canvas.Panels | None = None) -> np.ndarray:

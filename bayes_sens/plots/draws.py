@@ -9,7 +9,7 @@ from bayes_sens.core.display import format_probability
 from bayes_sens.core.strata import THIN_ARM
 from bayes_sens.optimize import WorstCase
 from bayes_sens.plots import canvas
-from bayes_sens.plots.coordinates import coordinates_of, kinds, natural_units
+from bayes_sens.plots.coordinates import coordinates_of, natural_units
 from bayes_sens.sampling import BSV
 
 
@@ -31,7 +31,7 @@ def shares(result: BSV | WorstCase, *, top: int = 30, level: float = 0.9, ax: Ax
     worst = (
         result.worst if isinstance(result, BSV) else canvas.checked(result, WorstCase, "bsv or worst_case")
     )
-    problem, reach = worst._problem, fraction("level", level) / 2
+    problem, reach = worst.problem, fraction("level", level) / 2
     table = coordinates_of(worst)
     if isinstance(result, BSV) and (posterior := result._drawn.posterior):
         draws = natural_units(problem, np.concatenate(posterior.points))
@@ -51,14 +51,18 @@ def shares(result: BSV | WorstCase, *, top: int = 30, level: float = 0.9, ax: Ax
             kept["typical"], rows + 0.15, "s", color=canvas.BLUE, ms=5, label=f"{level:.0%} of reversals"
         )
     canvas.label_rows(panel, labels, len(kept))
-    if (kinds(problem) == "ratios").all():
+    if all(block.logarithmic for block in problem.blocks):
         panel.set_xscale("log")
         canvas.plain_log_ticks(panel.xaxis)
-    notes = ["No reversal is reachable"] * (not worst.reachable)
-    notes += [f"{len(kept)} of {len(table):,} rows"] * (len(kept) < len(table))
-    notes += [f"* Under {THIN_ARM} people in an arm"] * bool(kept["thin"].any())
-    noun = "value" if problem.parts else problem.blocks[0].noun.removeprefix("the ")
-    noun += ", in residual standard deviations" * bool((kinds(problem) == "shifts").all())
+    said = {
+        "No reversal is reachable": not worst.reachable,
+        f"{len(kept)} of {len(table):,} rows": len(kept) < len(table),
+        f"* Under {THIN_ARM} people in an arm": kept["thin"].any(),
+    }
+    notes, (first, *others) = [note for note, holds in said.items() if holds], problem.blocks
+    noun = (
+        "value" if others else first.noun.removeprefix("the ") + (f", in{first.unit}" if first.unit else "")
+    )
     panel.set_xlabel(f"{canvas.plain(noun[0].upper() + noun[1:], 60)}\n{'. '.join(notes)}".strip())
     canvas.legend(panel)
     return panel
@@ -66,7 +70,7 @@ def shares(result: BSV | WorstCase, *, top: int = 30, level: float = 0.9, ax: Ax
 
 def tau(result: BSV, *, bins: int = 60, ax: Axes | None = None) -> Axes:
     """Draw the effect under the prior, with the estimate, delta and the reversing part marked."""
-    problem, prior = canvas.checked(result, BSV, "bsv").worst._problem, result._drawn.prior
+    problem, prior = canvas.checked(result, BSV, "bsv").worst.problem, result._drawn.prior
     if prior is None:
         raise ValueError('This result holds no draws of its prior. Compute it with method="auto".')
     values, decision = problem.tau(np.concatenate(prior.points)), problem.decision
@@ -86,6 +90,6 @@ def tau(result: BSV, *, bins: int = 60, ax: Axes | None = None) -> Axes:
     panel.stairs(table["share"] * table["reverses"], edges, fill=True, color=canvas.BLUE, label=label)
     panel.axvline(decision.delta, color=canvas.VERMILION, label="delta")
     panel.axvline(decision.estimate, color="black", linestyle="--", label="estimate")
-    panel.set(xlabel="The effect, tau, under the prior", ylabel="Share of draws")
+    panel.set(xlabel=f"The {decision.contrast.noun}, tau, under the prior", ylabel="Share of draws")
     canvas.legend(panel)
     return panel

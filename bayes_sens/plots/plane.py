@@ -11,7 +11,7 @@ from bayes_sens.core.checks import listing
 from bayes_sens.core.display import format_probability
 from bayes_sens.core.problem import Problem
 from bayes_sens.plots import canvas
-from bayes_sens.plots.coordinates import coordinates_of, kinds, natural_units
+from bayes_sens.plots.coordinates import blocks_of, coordinates_of, natural_units
 from bayes_sens.sampling import BSV
 
 MAX_SCATTERED = 1000  # draws of each kind
@@ -30,8 +30,8 @@ def boundary(result: BSV, *, x: str | None = None, y: str | None = None, ax: Axe
         Coordinates, named as the rows of `shares`. By default, the two that move most in the worst case.
     """
     worst, drawn = canvas.checked(result, BSV, "bsv").worst, result._drawn
-    problem, coordinates = worst._problem, coordinates_of(worst)
-    dimensions = problem.free.sum() - sum(block.kind == "shares" for block in problem.blocks)
+    problem, coordinates = worst.problem, coordinates_of(worst)
+    dimensions = problem.free.sum() - sum(block.sums_to_one for block in problem.blocks)
     pair = _chosen(coordinates, problem.free, [x, y][: 1 + (dimensions > 1)])
     points = {
         name: draws.points.reshape(-1, len(coordinates))[:MAX_SCATTERED]
@@ -56,19 +56,19 @@ def boundary(result: BSV, *, x: str | None = None, y: str | None = None, ax: Axe
         "worst case": canvas.WORST | {"markersize": 8, "markeredgecolor": "white", "zorder": 4},
     }
     for kind, frame in frames.items():
-        chance = f", P = {format_probability(result.log_p_reversal)}" * (kind == "reversals")
+        chance = f", P = {format_probability(result.log_p_reversal)}" if kind == "reversals" else ""
         panel.plot(frame.iloc[:, 0], frame.iloc[:, 1], linestyle="", label=kind + chance, **styles[kind])
     for axis, index in zip("xy", pair, strict=False):
-        if kinds(problem)[index] == "ratios":
+        if blocks_of(problem)[index].logarithmic:
             _ratio_axis(panel, axis, [frame[coordinates.index[index]] for frame in frames.values()])
-    nouns = np.concatenate([[b.noun * (not b.per_arm)] * len(b.assumed) for b in problem.blocks])
+    nouns = np.concatenate([np.repeat(block.nouns, len(block.axis)) for block in problem.blocks])
     nouns = np.array([noun.removeprefix("the ").capitalize() for noun in nouns])
     labels = [canvas.plain(": ".join(filter(None, [nouns[i], coordinates.index[i]])), 60) for i in pair]
     panel.set(xlabel=labels[0], ylabel=[*labels, "tau"][1])
     if len(pair) == 1:
         panel.axhline(worst.delta, color="black", label="boundary")
     elif worst.reachable:
-        _Slice(problem, worst.point, pair).draw(panel, "boundary" + " (a slice)" * bool(dimensions > 2))
+        _Slice(problem, worst.point, pair).draw(panel, "boundary (a slice)" if dimensions > 2 else "boundary")
     canvas.legend(panel)
     return panel
 
@@ -116,7 +116,10 @@ class _Slice:
         problem = self.problem
         points = np.tile(natural_units(problem, self.point), (len(xs), 1))
         points[:, self.pair[0]], points[:, self.pair[1]] = xs, y
-        points, shares = natural_units(problem, points), kinds(problem) == "shares"
+        points, shares = (
+            natural_units(problem, points),
+            np.array([block.sums_to_one for block in blocks_of(problem)]),
+        )
         rest = shares & ~np.isin(np.arange(len(shares)), self.pair)
         if rest.any():
             mix = self.point[rest] if self.point[rest].any() else problem.assumed[rest]

@@ -7,35 +7,31 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 import pandas as pd
 
-from bayes_sens.core.checks import listing, positive
-from bayes_sens.core.problem import Block, Kind
+from bayes_sens.core.blocks import Block, Means, Ratios, Risks, Shares, Shifts
+from bayes_sens.core.checks import fraction, listing, positive
 from bayes_sens.priors.context import PriorContext
 from bayes_sens.priors.laws import BetaLaw, DirichletLaw, Law, LogNormalLaw, NormalLaw
 
 PerStratum: TypeAlias = float | pd.Series | Mapping[str, float]
 
-SUITED = {
-    "shares": "shares of strata: use Dirichlet",
-    "risks": "risks: use Beta",
-    "ratios": "ratios: use TruncatedNormal or LogNormal",
-    "means": "means of a continuous outcome: use Normal",
-    "shifts": "shifts in standard deviations: use Normal",
-}
-
 
 class BuiltIn:
-    """A prior that reduces to a known law on each block of the kinds that it suits."""
+    """A prior that reduces to a known law on each block of the geometries that it suits."""
 
-    _kinds: ClassVar[tuple[Kind, ...]]
+    _suits: ClassVar[tuple[type[Block], ...]]
 
     def __call__(self, context: PriorContext) -> Any:
-        return self.law(context._block).variable(context)
+        return self.law(context.block).variable(context)
+
+    def fitted(self, study: Any) -> "BuiltIn":
+        """Return the prior with whatever it takes from the study."""
+        return self
 
     def law(self, block: Block) -> Law:
-        if block.kind not in self._kinds:
+        if not isinstance(block, self._suits):
             raise ValueError(
                 f"A {type(self).__name__} prior does not fit this space, whose coordinates are "
-                f"{SUITED[block.kind]}, or a PyMC prior of your own."
+                f"{block.holds}, or a PyMC prior of your own."
             )
         return self._law(block)
 
@@ -57,14 +53,14 @@ class _Parametric(BuiltIn):
                 )
             else:
                 object.__setattr__(self, name, positive(name, value))
-        if "concentration" in self._given() and len(self._given()) > 1:
-            raise ValueError("concentration sets the other parameters. Give it or them, not both.")
+        if (whole := {"concentration", "smd"} & set(self._given())) and len(self._given()) > 1:
+            raise ValueError(f"{min(whole)} sets the other parameters. Give it or them, not both.")
 
     def _given(self) -> dict[str, Any]:
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
 
     def __repr__(self) -> str:
-        given = self._given() or {f.name: 1 for f in fields(self) if f.name != "concentration"}
+        given = self._given() or {f.name: 1 for f in fields(self) if f.name not in ("concentration", "smd")}
         shown = (f"{name}={'<by stratum>' if np.ndim(v) else format(v, 'g')}" for name, v in given.items())
         return f"{type(self).__name__}({', '.join(shown)})"
 
@@ -73,15 +69,29 @@ class _Parametric(BuiltIn):
 class Dirichlet(_Parametric):
     """A prior on shares. `alpha` (1 by default, the uniform prior) is a number or a Series by stratum.
 
-    `concentration` centres it on the study instead, with the spread of a sample of that many people.
+    `concentration` centres it on the study instead, with the spread of a sample of that many people. So does
+    `smd`, the standard deviation of each share's move as a standardised difference: a concentration of 1 / smd^2 - 1.
+
+    Examples
+    --------
+    >>> bs.prior_ranges(study, bs.CovariateShift(by=["sex"]), bs.priors.Dirichlet(smd=0.25)).round(1).iloc[0].tolist()
+    [0.5, 0.3, 0.5, 0.7]
     """
 
     alpha: PerStratum | None = None
     concentration: float | None = None
+    smd: float | None = None
 
-    _kinds = ("shares",)
+    _suits = (Shares,)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.smd is not None:
+            fraction("smd", self.smd)
 
     def _law(self, block: Block) -> Law:
+        if self.smd is not None:
+            return DirichletLaw((1 / self.smd**2 - 1) * block.assumed)
         if self.concentration is not None:
             return DirichletLaw(self.concentration * block.assumed)
         return DirichletLaw(_aligned("alpha", self.alpha, block))
@@ -98,7 +108,7 @@ class Beta(_Parametric):
     beta: PerStratum | None = None
     concentration: float | None = None
 
-    _kinds = ("risks",)
+    _suits = (Risks,)
 
     def _law(self, block: Block) -> Law:
         if self.concentration is not None:
@@ -116,17 +126,19 @@ class Normal(_Parametric):
 
     sigma: float = 1.0
 
-    _kinds: ClassVar[tuple[Kind, ...]] = ("means", "shifts")
+    _suits: ClassVar[tuple[type[Block], ...]] = (Means, Shifts)
 
     def _law(self, block: Block) -> Law:
-        return NormalLaw(block.assumed, self.sigma * block.scale, block.lower, block.upper)
+        return NormalLaw(
+            block.assumed, np.full(len(block.assumed), self.sigma) * block.scale, block.lower, block.upper
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TruncatedNormal(Normal):
     """Independent normals on the confounding ratios r, centred on 1 and truncated to the space."""
 
-    _kinds = ("ratios",)
+    _suits = (Ratios,)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -135,25 +147,26 @@ class LogNormal(_Parametric):
 
     sigma: float = 0.2
 
-    _kinds = ("ratios",)
+    _suits = (Ratios,)
 
     def _law(self, block: Block) -> Law:
         zero = np.zeros(len(block.assumed))
-        return LogNormalLaw(NormalLaw(zero, self.sigma, zero - np.inf, np.log(block.upper)))
+        return LogNormalLaw(NormalLaw(zero, zero + self.sigma, zero - np.inf, np.log(block.upper)))
 
 
 def default_prior(block: Block) -> BuiltIn:
-    defaults = {"shares": Dirichlet, "risks": Beta, "ratios": TruncatedNormal}
-    return defaults.get(block.kind, Normal)()
+    return next(
+        family for family in (Dirichlet, Beta, TruncatedNormal, Normal) if isinstance(block, family._suits)
+    )()
 
 
 def _aligned(name: str, value: PerStratum | None, block: Block) -> np.ndarray:
     if not isinstance(value, pd.Series):
-        return np.full(len(block.strata), 1.0 if value is None else value)
-    strata = block.strata.index
+        return np.full(len(block.assumed), 1.0 if value is None else value)
+    strata = block.axis.index
     if value.index.has_duplicates or set(value.index) != set(strata):
         raise ValueError(
             f"{name} must have one value for each stratum. Its labels are {listing(value.index, 12)}; "
             f"the strata are {listing(strata, 12)}. Take the labels from study.strata(by).index."
         )
-    return value.loc[strata].to_numpy(float)
+    return np.resize(value.loc[strata].to_numpy(float), len(block.assumed))

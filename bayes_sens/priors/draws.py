@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_sens.core.blocks import Block
 from bayes_sens.core.checks import listing
-from bayes_sens.core.problem import Block
-from bayes_sens.core.wording import as_eps
 from bayes_sens.priors.context import PriorContext
 
 SAMPLE_DIMS = ("chain", "draw", "sample")
@@ -39,9 +38,9 @@ class FromDraws:
     """
 
     def __init__(self, draws: Any) -> None:
-        self._chains, self._is_eps = 1, False
+        self._chains, self._name = 1, None
         if hasattr(draws, "dims") and hasattr(draws, "dtype"):
-            self._chains, self._is_eps = draws.sizes.get("chain", 1), draws.name == "eps"
+            self._chains, self._name = draws.sizes.get("chain", 1), draws.name
             draws = _as_table(draws)
         if not isinstance(draws, pd.DataFrame):
             raise TypeError(
@@ -64,7 +63,7 @@ class FromDraws:
     def __call__(self, context: PriorContext, row: Any = None) -> Any:
         import pytensor.tensor as pt
 
-        return pt.as_tensor(self._aligned(context._block))[self._row() if row is None else row]
+        return pt.as_tensor(self._aligned(context.block))[self._row() if row is None else row]
 
     def _row(self) -> Any:
         import pymc as pm
@@ -73,7 +72,7 @@ class FromDraws:
 
     def _aligned(self, block: Block) -> np.ndarray:
         arms = [("0",), ("1",)] if block.per_arm else [()]
-        wanted = [(*arm, label) for arm in arms for label in block.strata.index]
+        wanted = [(*arm, label) for arm in arms for label in block.axis.index]
         if sorted(wanted) != sorted(self._labels):
             have, need = (listing(map(" | ".join, labels), 12) for labels in (self._labels, wanted))
             each = "arm and stratum" if len(arms) > 1 else "stratum"
@@ -83,7 +82,7 @@ class FromDraws:
             )
         position = {label: column for column, label in enumerate(self._labels)}
         values = self._values[:, [position[label] for label in wanted]].reshape(-1, *block.shape)
-        return as_eps(values) if self._is_eps and block.kind == "ratios" else values
+        return block.derived(values).get(str(self._name), values)  # eps gives r as r gives eps
 
 
 def paired(priors: Sequence[Any]) -> tuple[Any, ...]:

@@ -9,7 +9,6 @@ import pandas as pd
 from bayes_sens.core.checks import fraction
 from bayes_sens.core.display import format_number
 from bayes_sens.core.problem import Problem
-from bayes_sens.core.wording import leading_stratum, natural
 from bayes_sens.priors.laws import Law
 
 
@@ -22,26 +21,25 @@ class Ranges:
     def table(self) -> pd.DataFrame:
         tables = {}
         for block, values in self.problem.split(np.vstack([self.problem.assumed, self.quantiles])):
-            for name, rows in natural(block, values).items():
+            for name, rows in block.natural(values).items():
                 columns = np.vstack([rows[:1], np.sort(rows[1:], axis=0)]).T  # eps1 runs against r1
-                tables[name] = pd.DataFrame(columns, block.strata.index, ["assumed", "low", "median", "high"])
+                tables[name] = pd.DataFrame(columns, block.axis.index, ["assumed", "low", "median", "high"])
         return pd.concat(tables, names=["variable"])
 
     def sentence(self, point: np.ndarray) -> str:
         """Give the range in the stratum of each block that moves most at `point`."""
         table, phrases = self.table(), []
         for block, a in self.problem.split(point):
-            stratum = block.strata.label(leading_stratum(block, a))
-            place = "" if stratum == "all" else f" {'of' if block.kind == 'shares' else 'in'} {stratum}"
-            for name in natural(block, block.assumed):
-                assumed, low, high = table.loc[(name, stratum), ["assumed", "low", "high"]]
+            item = block.leading(a)
+            for row, name in enumerate(block.variables):
+                assumed, low, high = table.loc[(name, block.axis.label(item)), ["assumed", "low", "high"]]
                 if low < high:
-                    noun = name if block.per_arm else block.noun
-                    now = "" if block.per_arm else f" (now {format_number(assumed)})"
                     phrases.append(
-                        f"{noun}{place}{now} between {format_number(low)} and {format_number(high)}"
+                        block.range(
+                            row, item, assumed, f"between {format_number(low)} and {format_number(high)}"
+                        )
                     )
-        each = " each" * (len(phrases) > 1)
+        each = " each" if len(phrases) > 1 else ""
         return f"With probability {self.level:g}{each}, it puts {', and '.join(phrases)}." if phrases else ""
 
 

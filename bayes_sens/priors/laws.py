@@ -17,9 +17,17 @@ class Law:
     def variable(self, context: PriorContext) -> Any:
         raise NotImplementedError
 
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Return a row of flat coordinates for each draw."""
+        raise NotImplementedError
+
     def quantile(self, level: float) -> np.ndarray:
         """Return each coordinate's marginal quantile."""
         raise NotImplementedError
+
+    def nodes(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return points and weights that integrate over it, if it has one dimension."""
+        return None
 
     @property
     def outside(self) -> float:
@@ -40,6 +48,9 @@ class DirichletLaw(Law):
 
         return pm.Dirichlet("p", self.alpha, dims=context.dims)
 
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.dirichlet(self.alpha, size)
+
     def quantile(self, level: float) -> np.ndarray:
         rest = self.alpha.sum() - self.alpha
         return betaincinv(self.alpha, rest, level) if len(self.alpha) > 1 else np.ones(1)
@@ -57,7 +68,17 @@ class BetaLaw(Law):
     def variable(self, context: PriorContext) -> Any:
         import pymc as pm
 
-        return pm.Beta("risk", self.alpha, self.beta, dims=context.dims)
+        return pm.Beta(
+            "risk", self.alpha.reshape(context.shape), self.beta.reshape(context.shape), dims=context.dims
+        )
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        shape = size, len(self.alpha)
+        return (
+            rng.random(shape)
+            if (self.alpha == 1).all() and (self.beta == 1).all()
+            else rng.beta(self.alpha, self.beta, shape)
+        )
 
     def quantile(self, level: float) -> np.ndarray:
         return betaincinv(self.alpha, self.beta, level)
@@ -68,7 +89,7 @@ class NormalLaw(Law):
     """Independent normals, each truncated to bounds that contain its centre."""
 
     centre: np.ndarray
-    sigma: float
+    sigma: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
 
@@ -76,18 +97,22 @@ class NormalLaw(Law):
         import pymc as pm
         import pytensor.tensor as pt
 
-        centre, lower, upper = (part.reshape(context.shape) for part in (self.centre, self.lower, self.upper))
+        parts = self.centre, self.sigma, self.lower, self.upper
+        centre, sigma, lower, upper = (part.reshape(context.shape) for part in parts)
         if np.isinf(lower).all() and np.isinf(upper).all():
-            return pm.Normal("value", centre, self.sigma, dims=context.dims)
+            return pm.Normal("value", centre, sigma, dims=context.dims)
         # PyMC's transform needs all bounds finite or all infinite. Nothing lies beyond 1,000 sigma or more.
-        reach = 1e3 * self.sigma + 1e6
+        reach = 1e3 * sigma + 1e6
         bounds = {
             name: None if np.isinf(bound).all() else pt.as_tensor(bound.clip(centre - reach, centre + reach))
             for name, bound in (("lower", lower), ("upper", upper))
         }
-        return pm.TruncatedNormal("value", centre, self.sigma, **bounds, dims=context.dims)
+        return pm.TruncatedNormal("value", centre, sigma, **bounds, dims=context.dims)
 
-    def quantile(self, level: float) -> np.ndarray:
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return self.quantile(rng.uniform(1e-16, 1, (size, len(self.centre)))).clip(self.lower, self.upper)
+
+    def quantile(self, level: Any) -> np.ndarray:
         low, high = (ndtr((bound - self.centre) / self.sigma) for bound in (self.lower, self.upper))
         return self.centre + self.sigma * ndtri(low + level * (high - low))
 
@@ -98,6 +123,9 @@ class LogNormalLaw(Law):
 
     def variable(self, context: PriorContext) -> Any:
         return self.logarithm.variable(context).exp()
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return np.exp(self.logarithm.draw(size, rng))
 
     def quantile(self, level: float) -> np.ndarray:
         return np.exp(self.logarithm.quantile(level))

@@ -1,6 +1,5 @@
 """Hold draws of a prior against the space."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +9,6 @@ import numpy as np
 from bayes_sens.core.problem import Problem
 
 BATCH_VALUES = 4_000_000  # held at once while a batch is made
-SHARES_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +32,7 @@ class Batch:
 
 def rows_at_once(problem: Problem, width: float = 0) -> int:
     """Return the size of a batch whose rows take `width` values to draw, besides those that tau needs."""
-    cells = min(math.prod(len(block.strata) for block in problem.blocks), 100_000)
+    cells = len(problem.cells)
     return int(np.clip(BATCH_VALUES / (width + 4 * len(problem.assumed) + 8 * cells), 2, 50_000))
 
 
@@ -59,15 +57,7 @@ def checked(problem: Problem, name: str, values: Sequence[np.ndarray]) -> np.nda
                 f"The prior {name} gives non-finite draws of {block.name} (NaN or infinite). "
                 "Check its parameters, and any log, root or division in it."
             )
-        if block.kind == "shares":
-            total = flat @ np.ones(flat.shape[1])
-            if abs(worst := total[np.abs(total - 1).argmax()] - 1) > SHARES_TOLERANCE:
-                raise ValueError(
-                    f"The prior {name} gives shares that sum to {1 + worst:.7g}, outside the space: they must sum "
-                    "to 1. Use a Dirichlet or a softmax, or divide by the sum."
-                )
-            flat = flat / total[:, None]
-        parts.append(flat)
+        parts.append(block.normalised(flat, name))
     return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
@@ -90,6 +80,6 @@ def require_overlap(problem: Problem, name: str, points: np.ndarray) -> None:
             i = int(some.argmin())
             raise ValueError(
                 f"The prior {name} puts nothing inside the space: in {len(points):,} draws, {block.name} in stratum "
-                f"{block.strata.label(i % len(block.strata))!r} ran from {low[i]:.3g} to {high[i]:.3g}, and it must "
+                f"{block.axis.label(i % len(block.axis))!r} ran from {low[i]:.3g} to {high[i]:.3g}, and it must "
                 f"lie between {block.lower[i]:.3g} and {block.upper[i]:.3g}. See context.lower and context.upper."
             )

@@ -6,14 +6,24 @@ from typing import Any
 import pandas as pd
 
 from bayes_sens.core.checks import finite, positive
-from bayes_sens.priors import Beta, Dirichlet, LogNormal, Normal, TruncatedNormal
+from bayes_sens.priors import Benchmark, Beta, Dirichlet, LogNormal, Normal, TruncatedNormal
 from bayes_sens.ranking.scans import scan
 from bayes_sens.sampling import Method
 from bayes_sens.spaces import Space
 from bayes_sens.study import Study
 
-COLUMNS = ["worst_case", "bsv", "mcse", "p_reversal", "log_p_reversal", "reachable", "tipping_point"]
+COLUMNS = [
+    "worst_case",
+    "bsv",
+    "mcse",
+    "p_reversal",
+    "log_p_reversal",
+    "p_wrong",
+    "reachable",
+    "tipping_point",
+]
 SCALES = {
+    Benchmark: "strength",
     Dirichlet: "concentration",
     Beta: "concentration",
     Normal: "sigma",
@@ -32,7 +42,13 @@ def delta_curve(
     method: Method = "auto",
     random_seed: int = 1,
 ) -> pd.DataFrame:
-    """Return the worst case, the BSV and P(reversal) at each threshold. None may equal the estimate."""
+    """Return the worst case, the BSV and P(reversal) at each threshold. None may equal the estimate.
+
+    Examples
+    --------
+    >>> bs.delta_curve(study, bs.Confounding(), [0, 0.1])["p_reversal"].is_monotonic_increasing
+    True
+    """
     index = _index("delta", [finite("Every delta", delta) for delta in deltas])
     rows = [
         scan(
@@ -49,15 +65,20 @@ def prior_curve(
     family: Callable[..., Any],
     scales: Iterable[float],
     *,
-    delta: float = 0.0,
+    delta: float | None = None,
     draws: int = 5000,
     method: Method = "auto",
     random_seed: int = 1,
 ) -> pd.DataFrame:
     """Return the BSV and P(reversal) as the prior widens or tightens.
 
-    `family` is a built-in prior's class, whose concentration or sigma takes each of `scales`, or a function
+    `family` is a built-in prior's class, whose concentration, sigma or strength takes each of `scales`, or a function
     from a scale to any prior.
+
+    Examples
+    --------
+    >>> bs.prior_curve(study, bs.Confounding(), bs.priors.Benchmark, [2, 5])["p_wrong"].is_monotonic_increasing
+    True
     """
     index = _index("scale", [positive("Every scale", scale) for scale in scales])
     if type(family) in SCALES or not callable(family):

@@ -8,8 +8,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from bayes_sens.core.display import format_probability
-from bayes_sens.core.wording import natural
-from bayes_sens.priors.choice import choose
+from bayes_sens.priors.choice import Chosen, choose
 from bayes_sens.sampling import BSV, MAX_VALUES, Method, bsv, draw_prior
 from bayes_sens.spaces import Space, bind
 from bayes_sens.study import Study
@@ -25,7 +24,7 @@ def value_of_information(
     space: Space,
     prior: Any = None,
     *,
-    delta: float = 0.0,
+    delta: float | None = None,
     draws: int | None = None,
     method: Method = "auto",
     random_seed: int = 1,
@@ -40,18 +39,24 @@ def value_of_information(
     `association`, the Kolmogorov distance between the coordinate's prior and its law among reversals.
     Often no single coordinate could change the decision; `association` then orders the ranks.
     `draws` is 50,000 by default, or fewer in a large space.
+
+    Examples
+    --------
+    >>> table = bs.value_of_information(study, bs.Confounding(), draws=2000)
+    >>> sorted(table.index)
+    [('eps0', 'all'), ('eps1', 'all')]
     """
     if draws is None:
         draws = min(DRAWS, MAX_VALUES // (PRIOR_DRAWS_EACH * len(bind(study, space, delta).assumed)))
     result = bsv(study, space, prior, delta=delta, draws=draws, method=method, random_seed=random_seed)
-    problem, wrong = result.worst._problem, min(result.p_reversal, 1 - result.p_reversal)
+    problem, wrong = result.worst.problem, min(result.p_reversal, 1 - result.p_reversal)
     if wrong < CERTAIN or (posterior := result._drawn.posterior) is None:
         raise ValueError(
             f"P(reversal) is {format_probability(result.log_p_reversal)} in {result.space}, so under this prior "
             "there is nothing left to learn. Widen the prior, or move delta."
         )
     reversals = np.concatenate(posterior.points)
-    thresholds, below, above = _prior_tails(result, prior, random_seed)
+    thresholds, below, above = _prior_tails(result, choose(problem, prior, study), random_seed)
     scores = np.array(
         [
             _score(reversals[:, j], thresholds[:, j], below[:, j], above[:, j], result) if free else (0, 0, 0)
@@ -59,13 +64,11 @@ def value_of_information(
         ]
     )
     tables = {
-        name: pd.DataFrame(rows, block.strata.index, ["relative_reduction", "mcse", "association"]).join(
-            block.strata.table().drop(columns="effect")
+        name: pd.DataFrame(rows, block.axis.index, ["relative_reduction", "mcse", "association"]).join(
+            block.axis.table(problem.decision.contrast).drop(columns="effect", errors="ignore")
         )
         for block, columns in problem.split(scores.T)
-        for name, rows in zip(
-            natural(block, block.assumed), columns.T.reshape(-1, len(block.strata), 3), strict=True
-        )
+        for name, rows in zip(block.variables, columns.T.reshape(-1, len(block.axis), 3), strict=True)
     }
     table = pd.concat(tables, names=["variable"]).sort_values(
         ["relative_reduction", "association"], ascending=False
@@ -76,10 +79,9 @@ def value_of_information(
     return table
 
 
-def _prior_tails(result: BSV, prior: Any, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _prior_tails(result: BSV, chosen: Chosen, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return thresholds for each coordinate, and the prior's mass below and above each."""
-    problem = result.worst._problem
-    chosen = choose(problem, prior)
+    problem = result.worst.problem
     reach = 6 + abs(logit(result.p_reversal)) if all(chosen.laws) else math.log(result.draws / 5)
     logits = np.arange(-reach, reach, LEVEL_STEP)
     if all(chosen.laws):

@@ -1,27 +1,23 @@
 """One row of a scan: a space under a named prior."""
 
-import math
 import threading
-import zlib
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from bayes_sens.core.problem import Problem
-from bayes_sens.optimize import ConvergenceError, WorstCase, solve
+from bayes_sens.core.spread import Noise
+from bayes_sens.optimize import ConvergenceError, solve
 from bayes_sens.priors.choice import Chosen, choose
-from bayes_sens.sampling import SamplingError, estimate, tilted
-from bayes_sens.sampling.contract import Estimate
+from bayes_sens.sampling import BSV, SamplingError, answer, tilted
+from bayes_sens.study import Study
 
 _PYMC = threading.Lock()  # building and compiling graphs is not thread-safe
 
 
 @dataclass(frozen=True)
 class Settings:
-    priors: Mapping[str, Any]
     draws: int
     method: str
     solver: str
@@ -30,40 +26,36 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A space with every prior, checked and ready to run."""
+    """A space with every prior, checked and ready to run anywhere: it holds no study."""
 
     problem: Problem
     priors: Mapping[str, Chosen]
     settings: Settings
+    noise: Noise | None = None
 
     @classmethod
-    def of(cls, problem: Problem, settings: Settings) -> "Task":
+    def of(cls, study: Study, problem: Problem, priors: Mapping[str, Any], settings: Settings) -> "Task":
         try:
-            return cls(
-                problem, {name: choose(problem, prior) for name, prior in settings.priors.items()}, settings
-            )
+            chosen = {name: choose(problem, prior, study) for name, prior in priors.items()}
         except ValueError as error:
             raise ValueError(f"{problem.name}: {error}") from error
+        return cls(
+            problem, chosen, settings, study.uncertainty.noise(problem.cells) if study.uncertainty else None
+        )
 
     @property
     def needs_pymc(self) -> bool:
         fast = all(tilted.applies(self.problem, prior) for prior in self.priors.values())
         return not fast or self.settings.method not in ("auto", "tilted")
 
-    def run(self) -> tuple[WorstCase, list[Estimate]]:
+    def run(self) -> list[BSV]:
         settings, space = self.settings, self.problem.name
         try:
             with _PYMC if self.needs_pymc else nullcontext():
                 worst = solve(self.problem, settings.solver)
-                return worst, [
-                    estimate(
-                        self.problem,
-                        prior,
-                        settings.method,
-                        settings.draws,
-                        _seed(settings.seed, space, name),
-                    )
-                    for name, prior in self.priors.items()
+                return [
+                    answer(worst, prior, settings.method, settings.draws, settings.seed, self.noise)
+                    for prior in self.priors.values()
                 ]
         except (SamplingError, ConvergenceError) as error:
             if space in str(error):
@@ -71,27 +63,22 @@ class Task:
             raise type(error)(f"{space}: {error}") from error
 
     def rows(self) -> list[dict[str, Any]]:
-        worst, estimates = self.run()
         return [
             {
-                "space": self.problem.name,
+                "space": found.space,
                 "prior": name,
-                "worst_case": worst.value,
-                "bsv": float(np.minimum(found.value, worst.value)),
+                "worst_case": found.worst.value,
+                "bsv": found.value,
                 "mcse": found.mcse,
                 "ess": found.ess,
-                "p_reversal": math.exp(found.log_p),
-                "log_p_reversal": found.log_p,
-                "reachable": worst.reachable,
-                "thin": bool(worst.thin_strata),
-                "tipping_point": worst.tipping_point,
+                "p_reversal": found.p_reversal,
+                "log_p_reversal": found.log_p_reversal,
+                "p_wrong": found.p_wrong,
+                "reachable": found.reachable,
+                "thin": bool(found.worst.thin_strata),
+                "tipping_point": found.worst.tipping_point,
                 "method": found.method,
-                "note": " ".join(found.notes + prior.notes),
+                "note": " ".join(found.notes),
             }
-            for (name, prior), found in zip(self.priors.items(), estimates, strict=True)
+            for name, found in zip(self.priors, self.run(), strict=True)
         ]
-
-
-def _seed(seed: int, *names: str) -> np.random.SeedSequence:
-    """Seed a row from what it is, so that order and workers change nothing."""
-    return np.random.SeedSequence([seed, *(zlib.crc32(name.encode()) for name in names)])

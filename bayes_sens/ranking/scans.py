@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_sens.core import checks
-from bayes_sens.core.wording import NOISE_WARNING
+from bayes_sens.core.wording import NOISE_WARNING, violations
 from bayes_sens.optimize import SOLVERS, Solver
 from bayes_sens.ranking import uncertainty
 from bayes_sens.ranking.rows import Settings, Task
@@ -27,7 +27,7 @@ def scan(
     spaces: Iterable[Space],
     priors: Mapping[str, Any] | None = None,
     *,
-    delta: float = 0.0,
+    delta: float | None = None,
     draws: int = 5000,
     method: Method = "auto",
     solver: Solver = "auto",
@@ -38,7 +38,7 @@ def scan(
     executor: Executor | None = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:
-    """Compute the worst case, the BSV and P(reversal) of every space under every prior.
+    """Compute the worst case, the BSV, P(reversal) and p_wrong of every space under every prior.
 
     Returns a row per space and prior, in the order given. `attrs` holds the settings, and `attrs["notes"]`
     what a reader must know about the ranking.
@@ -50,21 +50,28 @@ def scan(
     draws, method, solver
         As in `bsv`, and `method` of `worst_case`.
     bootstrap, level
-        Replicates that refit the study, for intervals of this level and the stability of each rank.
+        Replicates of the study, for intervals of this level and the stability of each rank.
     rank_within
         Rank 1 is the highest BSV under a prior or, with "assumption", among spaces of one kind under it.
     executor
         Where to run: any concurrent.futures.Executor. By default, this machine's cores.
+
+    Examples
+    --------
+    >>> spaces = bs.CovariateShift.subsets(["age", "sex"], sizes=1)
+    >>> bs.scan(study, spaces, delta=0.15)["by"].tolist()
+    ['age', 'sex']
     """
     check_options(method, draws)
     checks.choice("solver", solver, SOLVERS)
     checks.choice("rank_within", rank_within, ("prior", "assumption"))
-    uncertainty.check_options(study, bootstrap, level)
     decision, workers = decision_of(study, delta), Workers(executor, progressbar)
+    uncertainty.check_options(study, bootstrap, level)
     spaces = [spaces] if isinstance(spaces, Space) else list(spaces)
     checks.whole("The number of spaces", len(spaces), 1, MAX_SPACES)
-    settings = Settings(_named(priors), draws, method, solver, checks.seed(random_seed))
-    tasks = [Task.of(bind(study, space, decision), settings) for space in spaces]
+    settings = Settings(draws, method, solver, checks.seed(random_seed))
+    priors = _named(priors)
+    tasks = [Task.of(study, bind(study, space, decision), priors, settings) for space in spaces]
 
     large = draws * sum(len(task.problem.assumed) for task in tasks) > THREADED_VALUES
     local: Local = "threads" if large and not any(task.needs_pymc for task in tasks) else "serial"
@@ -78,18 +85,19 @@ def scan(
     groups = (
         table.groupby(["prior", "assumption"] if rank_within == "assumption" else "prior").ngroup().to_numpy()
     )
-    table.insert(9, "rank", uncertainty.ranks(table["bsv"].to_numpy()[None], groups)[0])
+    table.insert(10, "rank", uncertainty.ranks(table["bsv"].to_numpy()[None], groups)[0])
 
-    notes = [NOISE_WARNING] * decision.covers_delta
+    notes = [NOISE_WARNING] if decision.covers_delta else []
     if bootstrap:
         table, found = uncertainty.bootstrapped(
             table, study, spaces, tasks, groups, bootstrap, level, workers
         )
         notes += found
-    elif not np.isnan(study.standard_error):
-        table = uncertainty.noted(
-            table, table["reachable"] & (table["assumption"] == "CovariateShift"), UNCHECKED
-        )
+    elif study.uncertainty:
+        modified = [
+            space.modifiers(task.problem) is not None for space, task in zip(spaces, tasks, strict=True)
+        ]
+        table = uncertainty.noted(table, table["reachable"] & np.repeat(modified, len(priors)), UNCHECKED)
     table = uncertainty.noted(table, table["reachable"] & decision.covers_delta, NOISE_WARNING)
     table.attrs = {
         "estimate": study.estimate,
@@ -98,7 +106,15 @@ def scan(
         "random_seed": settings.seed,
         "bootstrap": bootstrap,
         "level": level,
-        "priors": {name: sorted({task.priors[name].name for task in tasks}) for name in settings.priors},
+        "priors": {name: sorted({task.priors[name].name for task in tasks}) for name in priors},
+        "violations": {
+            kind: list(
+                dict.fromkeys(
+                    text for task in tasks if task.problem.name in names for text in violations(task.problem)
+                )
+            )
+            for kind, names in table.groupby("assumption")["space"].agg(set).items()
+        },
         "notes": notes,
     }
     return table
@@ -115,9 +131,8 @@ def _named(priors: Any) -> Mapping[str, Any]:
 
 
 def _described(space: Space, task: Task) -> dict[str, Any]:
-    by = [name for part in getattr(space, "parts", [space]) for name in part.by]
     return {
         "assumption": type(space).__name__,
-        "by": ", ".join(dict.fromkeys(by)),
-        "strata": sum(len(block.strata) for block in task.problem.blocks),
+        "by": ", ".join(space.covariates),
+        "strata": sum(len(block.axis) for block in task.problem.blocks),
     }

@@ -1,8 +1,7 @@
-"""Sampling uncertainty of a scan, by the Bayesian bootstrap.
+"""Sampling uncertainty of a scan, from replicates of the study's sums.
 
-A replicate reweights people or clusters at random and refits the models. No stratum or arm can vanish, so
-bins and labels stay as they are. The decision keeps its sign: a replicate whose estimate lies past delta is
-reversed already, and its worst case is 1.
+No stratum or arm can vanish in a replicate, so bins and labels stay as they are. The decision keeps its sign: a
+replicate whose estimate lies past delta is reversed already, and its worst case is 1.
 """
 
 import warnings
@@ -13,19 +12,18 @@ import numpy as np
 import pandas as pd
 
 from bayes_sens.core.checks import fraction, whole
-from bayes_sens.core.problem import Decision, Problem
-from bayes_sens.core.strata import THIN_ARM
-from bayes_sens.ranking.rows import Settings, Task
+from bayes_sens.core.problem import Problem
+from bayes_sens.ranking.rows import Task
 from bayes_sens.ranking.workers import Local, Workers
-from bayes_sens.spaces import CovariateShift, Space, bind
+from bayes_sens.spaces import Space
 from bayes_sens.study import Study
-from bayes_sens.study.learners import weight_parameter
-from bayes_sens.study.summary import sparseness
+from bayes_sens.study.replicates import Replicates, one_replicate
 
 MAX_REPLICATES = 100_000
 MAX_FAILED = 0.1
 REPLICATE_DRAWS = 500
-PROCESS_WORK = 3000  # spaces times replicates, above which starting processes pays
+PROCESS_WORK = 3000  # rows times replicates, above which starting processes pays
+AT_ONCE = 20_000  # spaces times replicates that are held in memory
 NOISE_LEVEL = 0.05
 WITHIN_NOISE = (
     "The effects in these strata differ by no more than sampling noise, so this reversal may be noise."
@@ -37,56 +35,38 @@ def check_options(study: Study, replicates: int, level: float) -> None:
     if replicates == 0:
         return
     whole("bootstrap (unless 0)", replicates, 10, MAX_REPLICATES)
-    if not isinstance(study, Study):
-        return
-    if study._source.means_only:
-        raise ValueError("A table of means or estimates holds no people to resample. Give a row per person.")
-    for learner in study._models.learners.values():
-        weight_parameter(learner)
-    if study.estimator == "imputation" and {"mu0", "mu1"} & set(study._models.given):
-        raise ValueError(
-            "The bootstrap cannot refit predictions made elsewhere, and imputation rests on them alone. "
-            'Use estimator="aipw", or pass the learner as outcome_model=.'
-        )
+    study.require_uncertainty()
 
 
 @dataclass(frozen=True, eq=False)
-class _Replicate:
-    values: np.ndarray  # worst case, BSV and log P, by row
-    contrasts: np.ndarray  # of the covariate shifts' strata, end to end
+class _Job:
+    """A space's task, and its problem in each replicate."""
+
+    task: Task
+    replicates: Sequence[Problem]
+
+    def __call__(self) -> tuple[np.ndarray, str]:
+        """Return the worst case, BSV and log P by problem and prior, the study's own first; and why any failed."""
+        task, failure = self.task, ""
+        settings = replace(task.settings, draws=min(task.settings.draws, REPLICATE_DRAWS))
+        values = np.full((1 + len(self.replicates), len(task.priors), 3), np.nan)
+        for row, problem in zip(values, [task.problem, *self.replicates], strict=True):
+            try:
+                results = Task(
+                    problem, {name: p.on(problem) for name, p in task.priors.items()}, settings
+                ).run()
+                row[:] = [(found.worst.value, found.value, found.log_p_reversal) for found in results]
+            except (ValueError, RuntimeError) as error:
+                failure = failure or str(error)
+        return values, failure
 
 
-@dataclass(frozen=True, eq=False)
-class _Resampler:
-    study: Study
-    spaces: Sequence[Space]
-    decision: Decision
-    settings: Settings
-
-    def __call__(self, number: int) -> _Replicate | str:
-        """Return a replicate's values, or why it failed."""
-        try:
-            rng = np.random.default_rng(np.random.SeedSequence(self.settings.seed, spawn_key=[number]))
-            return self.measure(self.study._replicate(rng))
-        except (ValueError, RuntimeError) as error:
-            return str(error)
-
-    def measure(self, study: Study) -> _Replicate:
-        decision = replace(self.decision, estimate=study.estimate)
-        values, contrasts = [], [np.empty(0)]
-        for space in self.spaces:
-            problem = bind(study, space, decision)
-            worst, estimates = Task.of(problem, self.settings).run()
-            values += [(worst.value, found.value, found.log_p) for found in estimates]
-            contrasts.append(_contrasts(space, problem))
-        return _Replicate(np.array(values).T, np.concatenate(contrasts))
-
-
-def _contrasts(space: Space, problem: Problem) -> np.ndarray:
-    """Return how far towards a reversal each stratum's effect lies from the estimate, where it can be tested."""
-    if type(space) is not CovariateShift:
-        return np.empty(0)
-    return (problem.slope @ problem.assumed - problem.slope)[problem.blocks[0].strata.smaller_arm >= THIN_ARM]
+def replicated(study: Study, space: Space, problem: Problem, replicates: Replicates) -> list[Problem]:
+    cells = replicates.of(problem.cells)
+    return [
+        space.bind(study, replace(problem.decision, means=means), one_replicate(cells, number))
+        for number, means in enumerate(np.sum(cells.sums.means, axis=-1).T)
+    ]
 
 
 def bootstrapped(
@@ -100,19 +80,26 @@ def bootstrapped(
     workers: Workers,
 ) -> tuple[pd.DataFrame, list[str]]:
     """Add percentile intervals and the stability of ranks to a scan, and say what they mean for it."""
-    settings = replace(tasks[0].settings, draws=min(tasks[0].settings.draws, REPLICATE_DRAWS))
-    resampler = _Resampler(study, spaces, tasks[0].problem.decision, settings)
-    original = resampler.measure(study)
-    heavy = count * (len(table) + len(study._sample.treated) / 200) > PROCESS_WORK or study._models.learners
-    local: Local = "processes" if heavy else "serial"
-    replicates, notes = _successes(workers.map(resampler, range(count), "Bootstrapping", local))
+    named = list(dict.fromkeys(name for task in tasks for name in task.problem.cells.covariates))
+    replicates = Replicates(study, named, count, tasks[0].settings.seed)
+    local: Local = "processes" if count * len(table) > PROCESS_WORK else "serial"
+    results, modifiers, size = [], [], max(AT_ONCE // count, 1)
+    for start in range(0, len(tasks), size):
+        jobs = []
+        for space, task in zip(spaces[start : start + size], tasks[start : start + size], strict=True):
+            problems = replicated(study, space, task.problem, replicates)
+            modifiers.append([space.modifiers(problem) for problem in (task.problem, *problems)])
+            jobs.append(_Job(replace(task, noise=None), space.denoised(task.problem, problems)))
+        results += workers.map(_Job.__call__, jobs, "Bootstrapping", local)
+    measured = np.concatenate([values for values, _ in results], axis=1)
+    original, (kept, notes) = measured[0].T, _successes(measured[1:], [failure for _, failure in results])
 
-    # Replicates use fewer draws, and each row's own seed. So they share most of their Monte Carlo error with
+    # Replicates use fewer draws, and the scan's own seed. So they share most of their Monte Carlo error with
     # `original`, whose distance from the full-precision value takes it out.
-    worst, bsv, log_p = np.array([replicate.values for replicate in replicates]).transpose(1, 0, 2)
-    with np.errstate(invalid="ignore"):
-        ratio = np.nan_to_num(table["bsv"].to_numpy() / original.values[1], nan=1)
-        shift = np.nan_to_num(table["log_p_reversal"].to_numpy() - original.values[2])
+    worst, bsv, log_p = kept.transpose(2, 0, 1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        ratio = np.nan_to_num(table["bsv"].to_numpy() / original[1], nan=1)
+        shift = np.nan_to_num(table["log_p_reversal"].to_numpy() - original[2])
     bsv, log_p = np.minimum(bsv * ratio, worst), np.minimum(log_p + shift, 0)
     rank = ranks(bsv, groups)
 
@@ -130,44 +117,45 @@ def bootstrapped(
         columns[f"{name}_low"], columns[f"{name}_high"] = np.sort(values, axis=0)[[tail - 1, -tail]]
     columns["reachable_share"] = (worst > 0).mean(axis=0)
     columns["top_share"] = ((rank == 1) & (bsv > 0)).mean(axis=0)
-    p_values = _heterogeneity(spaces, tasks, original, replicates)
-    columns["heterogeneity_p"] = np.repeat(p_values, len(settings.priors))
+    p_values = heterogeneity(modifiers, tasks[0].problem.decision.tolerance)
+    columns["heterogeneity_p"] = np.repeat(p_values, len(tasks[0].priors))
     table = table.assign(**columns)
     table = noted(table, table["reachable"] & (table["heterogeneity_p"] > NOISE_LEVEL), WITHIN_NOISE)
-    return table, notes + sparseness(study) + verdicts(table, groups, level)
+    return table, notes + verdicts(table, groups, level)
 
 
-def _successes(outcomes: Sequence[_Replicate | str]) -> tuple[list[_Replicate], list[str]]:
-    replicates = [outcome for outcome in outcomes if not isinstance(outcome, str)]
-    if len(replicates) == len(outcomes):
-        return replicates, []
-    first = next(outcome for outcome in outcomes if isinstance(outcome, str))
-    failed = f"{len(outcomes) - len(replicates):,} of {len(outcomes):,} bootstrap replicates failed"
-    if len(replicates) < (1 - MAX_FAILED) * len(outcomes):
+def _successes(values: np.ndarray, failures: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    kept = values[~np.isnan(values[..., 0]).any(axis=1)]
+    if len(kept) == len(values):
+        return kept, []
+    first = next(failure for failure in failures if failure)
+    failed = f"{len(values) - len(kept):,} of {len(values):,} bootstrap replicates failed"
+    if len(kept) < (1 - MAX_FAILED) * len(values):
         raise ValueError(f"{failed}, too many for intervals. The first: {first}")
     warnings.warn(note := f"{failed} and are left out of the intervals. The first: {first}", stacklevel=4)
-    return replicates, [note]
+    return kept, [note]
 
 
-def _heterogeneity(
-    spaces: Sequence[Space], tasks: Sequence[Task], original: _Replicate, replicates: Sequence[_Replicate]
-) -> list[float]:
-    """Test each covariate shift's most adverse stratum against the most adverse that noise makes in any."""
-    noise = np.array([replicate.contrasts for replicate in replicates]) - original.contrasts
-    # If the effect is constant, the original is one more draw of noise, so it enters the spread as they do.
-    spread = (
-        np.sqrt(np.mean(np.vstack([noise, original.contrasts]) ** 2, axis=0))
-        + tasks[0].problem.decision.tolerance
-    )
-    largest = (noise / spread).max(axis=1, initial=-np.inf)
-    ends = np.cumsum(
-        [len(_contrasts(space, task.problem)) for space, task in zip(spaces, tasks, strict=True)]
-    )
+def heterogeneity(modifiers: Sequence[Sequence[np.ndarray | None]], tolerance: float) -> list[float]:
+    """Test each space's most adverse modifier against the most adverse that noise makes in any.
+
+    Each space has its modifiers in the study and then in every replicate, or None throughout.
+    """
+    scores = {}
+    for index, own in enumerate(modifiers):
+        if own[0] is not None:
+            values = np.array(own)
+            values[1:] -= values[0]
+            # If the effect is constant, the study is one more draw of noise, so it enters the spread as they do.
+            scores[index] = (values / (np.sqrt(np.mean(values**2, axis=0)) + tolerance)).max(
+                axis=1, initial=-np.inf
+            )
+    largest = np.max(list(scores.values()), axis=0)[1:] if scores else np.empty(0)
     return [
-        (1 + np.count_nonzero(largest >= scores.max(initial=-np.inf))) / (1 + len(largest))
-        if type(space) is CovariateShift
+        (1 + np.count_nonzero(largest >= scores[index][0])) / (1 + len(largest))
+        if index in scores
         else np.nan
-        for space, scores in zip(spaces, np.split(original.contrasts / spread, ends[:-1]), strict=True)
+        for index in range(len(modifiers))
     ]
 
 

@@ -20,6 +20,7 @@ from bayes_sens.report.methods import methods_paragraph
 from bayes_sens.report.section import Section
 from bayes_sens.spaces import decision_of
 from bayes_sens.spaces.base import Stratified
+from bayes_sens.spaces.confounding import negative_means
 from bayes_sens.study import Study
 
 ROWS_SHOWN = 5
@@ -99,7 +100,7 @@ class Analysis(Displayed):
 def analyze(
     study: Study,
     *,
-    delta: float = 0.0,
+    delta: float | None = None,
     scan: Sequence[str] | None = None,
     sizes: Sequence[int] | int = (1, 2),
     pool: int = 0,
@@ -133,15 +134,15 @@ def analyze(
     draws, random_seed, executor, progressbar
         As for `scan`.
     """
-    decision_of(study, delta)
-    scanned = study.stratifiers if scan is None else study._checked(checks.names("scan", scan))
+    delta = decision_of(study, delta).delta
+    scanned = study.stratifiers if scan is None else study.cells.checked(checks.names("scan", scan))
     subsets = [space.by for space in bs.CovariateShift.subsets(scanned, sizes=sizes)]
     if scanned and not subsets:
         raise ValueError(
             f"sizes must include one of at most {len(scanned)}, the covariates scanned; got {sizes!r}."
         )
     if bootstrap is None:
-        bootstrap = 0 if study._source.means_only else REPLICATES
+        bootstrap = REPLICATES if study.uncertainty else 0
     shared: dict[str, Any] = {"delta": delta, "draws": draws, "random_seed": checks.seed(random_seed)}
     running: dict[str, Any] = {"bootstrap": bootstrap, "level": level, "executor": executor}
     spaces, notes = _spaces(study, subsets, pool)
@@ -191,14 +192,16 @@ def _spaces(study: Study, subsets: list[Sequence[str]], pool: int) -> tuple[list
         notes.append("With no strata, covariate shift is not scanned and the other violations are constant.")
     spaces: list[Stratified] = [bs.CovariateShift(by=by, pool=pool) for by in subsets]
     subsets = subsets or [()]
-    if study.estimator != "ipw":
+    if study.rows.method.models_outcome:
         spaces += [bs.OutcomeShift(arm=arm, by=by, pool=pool) for by in subsets for arm in (0, 1)]
-    elif study.estimand == "ate":
+    elif (study.estimator, study.estimand) == ("ipw", "ate"):
         spaces += [bs.PropensityShift(by=by, pool=pool) for by in subsets]
     else:
         notes.append("The propensity model is not scanned: its shift is defined for the ATE only.")
     ratios = [bs.Confounding(by=by, pool=pool) for by in subsets]
-    additive = study.negative_outcome or any(space._negative_means(study) for space in ratios)
+    additive = study.negative_outcome or any(
+        negative_means(study, study.cells.strata(by, pool=pool)) for by in subsets
+    )
     if additive:
         cause = "can be negative" if study.negative_outcome else "has a negative fitted mean in some stratum"
         notes.append(f"Confounding is a shift and not a ratio, because {study.outcome} {cause}.")

@@ -16,13 +16,6 @@ from bayes_sens.sampling import BSV
 
 ALIKE = 0.02  # worst cases this close together do not tell spaces apart
 
-_HEADINGS = {
-    "CovariateShift": ("Covariate shift", "what if the population's mix differs from the study's?"),
-    "OutcomeShift": ("Outcome model", "what if one arm's mean outcomes are wrong?"),
-    "PropensityShift": ("Propensity model", "what if the propensities are wrong?"),
-    "Confounding": ("Hidden confounding", "what if the arms differ in ways that were not measured?"),
-}
-
 
 @dataclass(frozen=True)
 class Part:
@@ -40,9 +33,15 @@ class Section:
 
     def summary(self, rows: int) -> Summary:
         shown, row = self._reachable.head(rows), self.table.iloc[0]
-        title, question = _HEADINGS[row["assumption"]]
-        title += ", by the evidence" * (row["prior"] == "evidence")
-        return Summary(f"{title}: {question}", self._sentences(), _readable(shown) if len(shown) else None)
+        space, basis = (
+            self.first.worst.problem.blocks[0].space,
+            ", by the evidence" if row["prior"] == "evidence" else "",
+        )
+        return Summary(
+            f"{space.title}{basis}: {space.question}",
+            self._sentences(),
+            _readable(shown) if len(shown) else None,
+        )
 
     @property
     def _reachable(self) -> pd.DataFrame:
@@ -51,7 +50,7 @@ class Section:
 
     def _sentences(self) -> list[str]:
         rows, count = self._reachable, len(self.table)
-        goal = reversal_phrase(self.first.worst._problem.decision)
+        goal = reversal_phrase(self.first.worst.problem.decision)
         if rows.empty:
             return [
                 f"No violation in the {count:,} space(s) scanned takes {goal}.",
@@ -80,8 +79,10 @@ class Section:
 
     def _near_miss(self) -> list[str]:
         share = self.table["reachable_share"].max() if "reachable_share" in self.table else 0
-        return [f"That is not certain: one of them can in {share:.0%} of bootstrap replicates."] * bool(
-            share > 0.05
+        return (
+            [f"That is not certain: one of them can in {share:.0%} of bootstrap replicates."]
+            if share > 0.05
+            else []
         )
 
     def _verdict(self, first: pd.Series) -> str:
@@ -91,7 +92,7 @@ class Section:
             return "Which of them can was not checked against sampling noise, so do not read it as a finding."
         if "top_share" not in first:
             return "Their order was not checked against sampling noise, so do not read it as a finding."
-        only = "only " * bool(first["top_share"] < self.table.attrs["level"])
+        only = "only " if first["top_share"] < self.table.attrs["level"] else ""
         agreed = f"the first row stays first in {only}{first['top_share']:.0%} of bootstrap replicates"
         if (p := first["heterogeneity_p"]) > NOISE_LEVEL:
             agreed += ", and" if only else ", but"

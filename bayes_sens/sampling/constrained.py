@@ -72,8 +72,8 @@ def _name_results(program: Program, point: Any) -> None:
     problem = program.problem
     for block, flat in problem.split(point):
         value = pm.Deterministic(block.name, flat.reshape(block.shape), dims=block.dims)
-        if block.kind == "ratios":
-            pm.Deterministic("eps", pt.stack([value[0], 1 / value[1]]), dims=block.dims)
+        for name, derived in block.derived(value).items():
+            pm.Deterministic(name, derived, dims=block.dims)
     pm.Deterministic("tau", problem.tau(point))
     pm.Deterministic(
         "sensitivity", pt.exp(-pm.Deterministic("divergence", problem.divergence(point, pt.log)))

@@ -1,5 +1,6 @@
 """`bsv`, and the choice of a sampler."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, get_args
@@ -10,19 +11,19 @@ import pandas as pd
 from bayes_sens.core import checks, compat
 from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
-from bayes_sens.optimize import solve
+from bayes_sens.core.spread import Noise
+from bayes_sens.optimize import WorstCase, solve
 from bayes_sens.priors.choice import Chosen, choose
 from bayes_sens.priors.implied import ranges_of
-from bayes_sens.priors.support import Batch
 from bayes_sens.sampling import given, tilted
 from bayes_sens.sampling.contract import (
     MAX_STREAMED,
     MAX_VALUES,
     Estimate,
     Groups,
-    as_draws,
     check_size,
 )
+from bayes_sens.sampling.prior import draw_prior, prior_alone
 from bayes_sens.sampling.result import BSV
 from bayes_sens.spaces import Space, bind, undecided
 from bayes_sens.study import Study
@@ -44,7 +45,7 @@ def bsv(
     space: Space,
     prior: Any = None,
     *,
-    delta: float = 0.0,
+    delta: float | None = None,
     draws: int = 5000,
     method: Method = "auto",
     random_seed: int | None = 1,
@@ -57,9 +58,9 @@ def bsv(
         One of `priors`, or any PyMC prior; a list for a Joint space. By default shares and risks are
         uniform, and confounding is normal with sigma 1.
     delta
-        The decision's threshold: a reversal takes the estimate to it or past it.
+        The decision's threshold: a reversal takes the estimate to it or past it. By default 0, or 1 for a ratio.
     draws
-        The number of reversing draws in `idata.posterior`.
+        The number of draws in `idata.posterior`, which holds reversals only.
     method
         "tilted" serves the Dirichlet, Beta and normal priors at any rarity. "rejection" is the paper's.
         "smc" serves any prior when reversals are rare. "mcmc" is NUTS. "auto" takes the first of those
@@ -74,10 +75,26 @@ def bsv(
     """
     check_options(method, draws)
     seed, problem = checks.seed(random_seed), bind(study, space, delta)
-    chosen = choose(problem, prior)
+    chosen = choose(problem, prior, study)
     worst = solve(problem)  # first, so that a space too large for it is refused before any sampling
-    found = estimate(problem, chosen, method, draws, np.random.SeedSequence(seed))
-    return BSV._from(found, worst, chosen, draws, seed)
+    return answer(worst, chosen, method, draws, seed, noise_of(study, problem))
+
+
+def answer(
+    worst: WorstCase,
+    prior: Chosen,
+    method: str,
+    draws: int,
+    seed: int,
+    noise: Noise | Callable[[], Noise] | None,
+) -> BSV:
+    """The one path to a BSV, so that a question and a seed give the same numbers wherever they are asked."""
+    found = estimate(worst.problem, prior, method, draws, np.random.SeedSequence(seed))
+    return BSV.of(found, worst, prior, draws, seed, noise)
+
+
+def noise_of(study: Study, problem: Problem) -> Callable[[], Noise] | None:
+    return partial(study.uncertainty.noise, problem.cells) if study.uncertainty else None
 
 
 def check_options(method: str, draws: int) -> None:
@@ -101,7 +118,7 @@ def prior_ranges(
     checks.fraction("level", level)
     seed = np.random.SeedSequence(checks.seed(random_seed))
     problem = bind(study, space, undecided(study))
-    chosen, size = choose(problem, prior), min(RANGE_DRAWS, MAX_VALUES // len(problem.assumed))
+    chosen, size = choose(problem, prior, study), min(RANGE_DRAWS, MAX_VALUES // len(problem.assumed))
     points = None if all(chosen.laws) else draw_prior(problem, chosen, size, seed)
     return ranges_of(problem, chosen.laws, points, level).table()
 
@@ -138,34 +155,8 @@ def estimate(
     return general.sample(problem, prior, method, draws, rng)
 
 
-def draw_prior(problem: Problem, prior: Chosen, size: int, seed: np.random.SeedSequence | int) -> np.ndarray:
-    """Return `size` points from any prior, conditioned on the space."""
-    check_size(problem, size)
-    drawn = _prior_alone(problem, prior, size, seed)[0].prior
-    assert drawn is not None
-    return drawn.points.reshape(size, -1)
-
-
-@compat.filters_kept()
-def _prior_alone(
-    problem: Problem, prior: Chosen, size: int, seed: np.random.SeedSequence | int
-) -> tuple[Groups, float]:
-    """Return draws of the prior, and the share of it that lay outside the space."""
-    rng = np.random.default_rng(seed)
-    if tilted.applies(problem, prior):
-        return Groups(as_draws(Batch(tilted.prior_draws(problem, prior, size, rng))), None), 0.0
-    if given.applies(prior):
-        points, inside = given.inside_space(problem, prior)
-        return Groups(as_draws(Batch(given.resampled(points[inside], size, rng))), None), 1 - inside.mean()
-    compat.load_pymc()
-    from bayes_sens.priors.custom.program import Program
-    from bayes_sens.sampling import smc
-
-    return smc.prior_alone(Program(problem, prior), size, rng)
-
-
 def _prior_groups(problem: Problem, prior: Chosen, size: int, seed: np.random.SeedSequence) -> Groups:
-    return _prior_alone(problem, prior, size, seed)[0]
+    return prior_alone(problem, prior, size, [seed])[0]
 
 
 def _without_reversals(
@@ -173,5 +164,5 @@ def _without_reversals(
 ) -> Estimate:
     """A built-in prior is drawn when idata is wanted. Any other is drawn now, which also checks it."""
     later = partial(_prior_groups, problem, prior, draws, seed)
-    groups, outside = (later, 0.0) if all(prior.laws) else _prior_alone(problem, prior, draws, seed)
+    groups, outside = (later, 0.0) if all(prior.laws) else prior_alone(problem, prior, draws, [seed])
     return Estimate("geometry", value, value, 0.0, -np.inf, 0.0, 0.0, groups, outside, notes=notes)

@@ -9,6 +9,7 @@ from bayes_sens.core import checks, compat
 from bayes_sens.optimize import solve
 from bayes_sens.priors.choice import choose
 from bayes_sens.sampling.diagnostics import announced
+from bayes_sens.sampling.dispatch import noise_of
 from bayes_sens.sampling.result import BSV
 from bayes_sens.spaces import Space, bind
 from bayes_sens.study import Study
@@ -19,7 +20,7 @@ _BUILT: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 @compat.filters_kept()
 def build_model(
-    study: Study, space: Space, prior: Any = None, *, delta: float = 0.0, random_seed: int | None = 1
+    study: Study, space: Space, prior: Any = None, *, delta: float | None = None, random_seed: int | None = 1
 ) -> Any:
     """Return the prior as a `pm.Model` whose Potential holds it to the reversals, and which starts from one.
 
@@ -47,14 +48,14 @@ def build_model(
 
     rng = np.random.default_rng(checks.seed(random_seed))
     problem = bind(study, space, delta)
-    require_density(chosen := choose(problem, prior))
+    require_density(chosen := choose(problem, prior, study))
     if not problem.reachable or problem.on_edge:
         raise ValueError(
-            f"Nothing inside {problem.name} takes the estimate to {delta:g}, so there are no reversals to sample. "
-            "bsv and worst_case report this case."
+            f"Nothing inside {problem.name} takes the estimate to {problem.decision.delta:g}, so there are no "
+            "reversals to sample. bsv and worst_case report this case."
         )
     program = Program(problem, chosen)
-    _BUILT[program.model], _, _ = constrain(program, rng)
+    _BUILT[program.model] = constrain(program, rng)[0], noise_of(study, problem)
     return program.model
 
 
@@ -74,7 +75,7 @@ def summarize(idata: Any, model: Any) -> BSV:
         raise TypeError("summarize(idata, model) needs the very model that build_model returned, not a copy.")
     from bayes_sens.sampling import mcmc
 
-    constrained = _BUILT[model]
+    constrained, noise = _BUILT[model]
     problem, chosen = constrained.prior.problem, constrained.prior.chosen
     whole, needed = compat.group(idata, "posterior"), [*(b.name for b in problem.blocks), "tau", "reverses"]
     if missing := [name for name in needed if name not in whole]:
@@ -91,4 +92,4 @@ def summarize(idata: Any, model: Any) -> BSV:
     found = announced(mcmc.conclude(idata, constrained, model))
     posterior = found.groups().posterior
     assert posterior is not None
-    return BSV._from(found, solve(problem), chosen, posterior.points[..., 0].size, None)
+    return BSV.of(found, solve(problem), chosen, posterior.points[..., 0].size, None, noise)

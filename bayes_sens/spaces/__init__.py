@@ -1,6 +1,6 @@
 """The assumptions that can fail. Each space binds to a study to make a Problem."""
 
-from bayes_sens.spaces.base import Space, bind, decision_of, undecided
+from bayes_sens.spaces.base import Space, Stratified, bind, decision_of, undecided
 from bayes_sens.spaces.confounding import Confounding
 from bayes_sens.spaces.covariate import CovariateShift
 from bayes_sens.spaces.joint import Joint
@@ -16,6 +16,7 @@ __all__ = [
     "OutcomeShift",
     "PropensityShift",
     "Space",
+    "Stratified",
     "bind",
     "decision_of",
     "undecided",

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from bayes_sens.core.blocks import Block, Ratios, Shifts
 from bayes_sens.core.checks import listing
-from bayes_sens.core.problem import Block, Decision, Kind, Problem
-from bayes_sens.core.strata import Sums
-from bayes_sens.spaces.base import Aggregate, Stratified, residual_sd, stratum_weights
+from bayes_sens.core.options import option
+from bayes_sens.core.strata import Strata, Sums
+from bayes_sens.priors import Benchmark
+from bayes_sens.spaces.base import AGGREGATES, Aggregate, Stratified, residual_sd, stratum_weights
 from bayes_sens.study import Study
 
 
@@ -31,64 +33,103 @@ class Confounding(Stratified):
         "sum", which also drops the halving.
     pool
         Join the strata that have fewer people than this in an arm.
+
+    Examples
+    --------
+    >>> bs.worst_case(study, bs.Confounding()).tipping_point[:4]
+    'eps0'
     """
 
     bounded: bool = True
     additive: bool = False
     aggregate: Aggregate = "population"
 
-    _stage = 1
+    title, question = "Hidden confounding", "what if the arms differ in ways that were not measured?"
+    stage = 1
 
-    def _problem(self, study: Study, decision: Decision) -> Problem:
-        strata = self._strata(study)
-        sums = strata.sums
-        unseen = np.stack([sums.treated, sums.control])  # those whose outcome in that arm is counterfactual
-        upper = np.full(unseen.shape, np.inf)
-        kind: Kind
-        subject = {}
-        if self.additive:
-            name, kind, assumed, lower = "shift", "shifts", np.zeros(unseen.size), -upper.ravel()
-            subject["sd"] = np.array([residual_sd(study, 0), residual_sd(study, 1)])
-            reach = unseen * subject["sd"][:, None]
-        else:
-            study._require_ratios()
-            if not study._sample.resampled and (negative := self._negative_means(study)):
+    @classmethod
+    def suited(cls, study: Study) -> "Confounding":
+        """Return constant confounding: a ratio, unless the outcome or a fitted mean can be negative."""
+        return cls(additive=study.negative_outcome or bool(negative_means(study, study.cells.margin(()))))
+
+    def margin(self, study: Study) -> list[str]:
+        names = super().margin(study)
+        if not self.additive:
+            study.require_ratios()
+            if negative := negative_means(study, study.cells.strata(names, pool=self.pool)):
                 raise ValueError(
                     f"The fitted mean of {study.outcome!r} is negative in {listing(negative, 3)}, so confounding "
-                    "cannot be a ratio there. Use Confounding(additive=True), coarser strata or pool=10."
+                    f"cannot be a ratio there. Use Confounding(additive=True), coarser strata or {option('pool', 10)}."
                 )
-            name, kind, assumed, lower = "r", "ratios", np.ones(unseen.size), np.zeros(unseen.size)
-            reach = np.stack([sums.b0, sums.b1])
-            reach[np.abs(reach) <= decision.tolerance * sums.share] = 0
-            if self.bounded and study.binary_outcome:
-                upper = np.maximum(np.divide(unseen, reach, out=upper, where=reach > 0), 1)
-        free = reach != 0
+        return names
+
+    def block(self, study: Study, strata: Strata) -> Block:
+        sums = strata.sums
+        unseen = np.stack([sums.treated, sums.control])  # those whose outcome in that arm is counterfactual
+        b = np.stack([sums.b0, sums.b1])
+        free = unseen != 0 if self.additive else np.abs(b) > study.tolerance * sums.share
         weight = (
             free
             * stratum_weights(self.aggregate, sums.share, free.any(axis=0))
             * (1 + (self.aggregate == "sum"))
         )
-        block = Block(
-            name, kind, "confounding", strata, assumed, lower, upper.ravel(), weight.ravel(), subject=subject
+        if self.additive:
+            sd = {"sd": np.array([residual_sd(study, 0), residual_sd(study, 1)])}
+            return Shifts(
+                self,
+                "shift",
+                "confounding",
+                strata,
+                np.zeros(b.size),
+                weight.ravel(),
+                per_arm=True,
+                subject=sd,
+            )
+        upper = np.full(b.shape, np.inf)
+        if self.bounded and study.binary_outcome:
+            upper = np.maximum(np.divide(unseen, b, out=upper, where=free & (b > 0)), 1)
+        return Ratios(
+            self,
+            "r",
+            "confounding",
+            strata,
+            np.ones(b.size),
+            weight.ravel(),
+            upper=upper.ravel(),
+            per_arm=True,
         )
-        return self._made(block, decision, (reach * [[-1], [1]]).ravel())
 
-    def _perturb(self, block: Block, cells: Sums, value: Any, own: Any) -> Sums:
-        terms = []
-        for arm, (b, unseen) in enumerate([(cells.b0, cells.treated), (cells.b1, cells.control)]):
-            move, room = value[..., arm, :] - block.assumed[own[arm]], block.upper[own[arm]] - 1
+    def perturb(self, block: Block, cells: Sums, move: Any, own: Any) -> Sums:
+        for arm in (0, 1):
+            sums, step, room = cells.arm(arm), move[..., arm, :], block.upper[own[arm]] - 1
             if self.additive:
-                terms.append(b + unseen * block.subject["sd"][arm] * move)
-            else:  # under a cap, every risk in a stratum goes the same part of its way to 1
-                capped = (room > 0) & np.isfinite(room)
-                rising = (unseen - b) / np.where(capped, room, 1)
-                terms.append(b + move * (b + (move > 0) * capped * (rising - b)))
-        return cells._replace(b0=terms[0], b1=terms[1])
+                slope = sums.unseen * block.subject["sd"][arm]
+            elif (capped := (room > 0) & np.isfinite(room)).any():
+                # Under a cap, every risk in a stratum goes the same part of its way to 1.
+                slope = sums.b + (step > 0) * (
+                    capped * ((sums.unseen - sums.b) / np.where(capped, room, 1) - sums.b)
+                )
+            else:
+                slope = sums.b
+            cells = cells.with_arm(arm, sums.a, sums.b + step * slope)
+        return cells
 
-    def _negative_means(self, study: Study) -> list[str]:
-        """Name the strata whose fitted counterfactual mean is negative, as least squares can make it."""
-        if study.binary_outcome:
-            return []
-        strata = self._strata(study)
-        negative = np.minimum(strata.sums.b0, strata.sums.b1) < -study._tolerance
-        return [strata.label(stratum) for stratum in np.flatnonzero(negative).tolist()]
+    def describe(self, block: Block) -> str:
+        if self.additive:
+            sizes = "shifts of the counterfactual means in residual standard deviations"
+        else:
+            sizes = "distances from 1 of the ratios eps0 and 1/eps1 (Lu and Ding 2023)"
+        half = "" if self.aggregate == "sum" else "half "
+        bound = ", with counterfactual risks kept at or below 1" if np.isfinite(block.upper).any() else ""
+        return f"for hidden confounding, {half}the squared {sizes}, {AGGREGATES[self.aggregate]}{bound}"
+
+    def calibrated_prior(self, block: Block) -> Any:
+        return Benchmark()
+
+
+def negative_means(study: Study, strata: Strata) -> list[str]:
+    """Name the strata whose fitted counterfactual mean is negative, as least squares can make it."""
+    if study.binary_outcome:
+        return []
+    negative = np.minimum(strata.sums.b0, strata.sums.b1) < -study.tolerance
+    return [strata.label(stratum) for stratum in np.flatnonzero(negative).tolist()]

@@ -1,12 +1,14 @@
 """The study's population may differ from the one that the decision is for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bayes_sens.core.problem import Block, Decision, Problem
-from bayes_sens.core.strata import Sums
+from bayes_sens.core.blocks import Block, Shares
+from bayes_sens.core.problem import Problem
+from bayes_sens.core.strata import THIN_ARM, Strata, Sums
+from bayes_sens.priors import Dirichlet
 from bayes_sens.spaces.base import Stratified
 from bayes_sens.study import Study
 
@@ -23,17 +25,65 @@ class CovariateShift(Stratified):
         The covariates that form the strata.
     pool
         Join the strata that have fewer people than this in an arm.
+
+    Examples
+    --------
+    >>> bs.worst_case(study, bs.CovariateShift(by=["age"]), delta=0.15).reachable
+    True
     """
 
-    _stage = 2
+    title, question = "Covariate shift", "what if the population's mix differs from the study's?"
+    stage = 2
 
-    def _problem(self, study: Study, decision: Decision) -> Problem:
-        strata = self._strata(study)
-        share, size = strata.sums.share, len(strata)
-        block = Block("p", "shares", "the share", strata, share, np.zeros(size), np.ones(size), np.ones(size))
-        return self._made(block, decision, strata.sums.effect / share)
+    def block(self, study: Study, strata: Strata) -> Block:
+        return Shares(self, "p", "the share", strata, strata.sums.share, np.ones(len(strata)))
 
-    def _perturb(self, block: Block, cells: Sums, value: Any, own: Any) -> Sums:
+    def perturb(self, block: Block, cells: Sums, move: Any, own: Any) -> Sums:
+        growth = 1 + move / block.assumed[own]
         return cells._replace(
-            **{term: getattr(cells, term) * (value / block.assumed[own]) for term in ("a1", "b1", "a0", "b0")}
+            **{name: getattr(cells, name) * growth for name in ("share", "a0", "b0", "a1", "b1")}
         )
+
+    def describe(self, block: Block) -> str:
+        return "for covariate shift, the Kullback-Leibler (KL) divergence of the strata's shares from the study's"
+
+    def calibrated_prior(self, block: Block) -> Any:
+        return Dirichlet(smd=0.25)
+
+    def modifiers(self, problem: Problem) -> np.ndarray | None:
+        """Return how far towards a reversal each stratum's effect lies from the estimate, where it can be tested."""
+        return -differences(problem)[problem.blocks[0].axis.smaller_arm >= THIN_ARM]
+
+    def denoised(self, original: Problem, replicates: list[Problem]) -> list[Problem]:
+        """The strata's effects differ by noise already, and a replicate adds as much again.
+
+        So each replicate keeps its pattern of effects, at the size that the true differences would need for one
+        replicate's noise to make them look as large as the study's do. That is 0 if the noise alone is enough.
+        """
+        root, found = np.sqrt(original.assumed), []
+        seen = root * differences(original)
+        patterns = [root * differences(replicate) for replicate in replicates]
+        for replicate, pattern, other in zip(replicates, patterns, [patterns[-1], *patterns], strict=False):
+            noise, length = other - seen, np.linalg.norm(pattern) or 1.0
+            along = noise @ seen / (np.linalg.norm(seen) or 1.0)
+            room = along**2 + seen @ seen - noise @ noise
+            kept = max(np.sqrt(room) - along, 0) / length if room > 0 else 0.0
+            found.append(_shrunk(replicate, kept))
+        return found
+
+
+def differences(problem: Problem) -> np.ndarray:
+    """Return how each stratum's effect differs from the whole's, on the study's own scale."""
+    decision = problem.decision
+    if decision.contrast.allows(decision.means).all():
+        decision = replace(decision, delta=decision.estimate)
+    return problem.blocks[0].tangent(decision.weights @ problem.reach)
+
+
+def _shrunk(problem: Problem, kept: float) -> Problem:
+    """Move the strata's treated means so that their effects keep only this part of their differences."""
+    (block,) = problem.blocks
+    sums = block.axis.sums
+    excess = (1 - kept) * problem.decision.sign * differences(problem) * sums.share
+    axis = replace(block.axis, sums=sums._replace(b1=sums.b1 - excess))
+    return replace(problem, blocks=(replace(block, axis=axis),))

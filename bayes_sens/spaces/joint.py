@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from bayes_sens.core.checks import positive
-from bayes_sens.core.problem import Block, Decision, Problem
-from bayes_sens.core.strata import Strata, Sums
+from bayes_sens.core.problem import Decision, Problem
+from bayes_sens.core.strata import Strata
 from bayes_sens.spaces.base import Space, Stratified
 from bayes_sens.study import Study
 
@@ -18,7 +18,8 @@ class Joint(Space):
     """Several spaces at once. The divergence is the sum of theirs, each times its weight.
 
     tau includes their interactions: a wrong outcome model counts for more in a stratum that has grown.
-    Give `bsv` a list of priors, one per part; they are independent.
+    Its prior is a list of independent priors, one per part, or one function that takes the list of the parts'
+    contexts and returns a value for each.
 
     Parameters
     ----------
@@ -26,11 +27,19 @@ class Joint(Space):
         Spaces for different assumptions. An OutcomeShift for each arm counts as two.
     weights
         One positive number per part; all 1 by default.
+
+    Examples
+    --------
+    >>> joint = bs.Joint([bs.Confounding(), bs.CovariateShift(by=["age"])])
+    >>> bs.worst_case(study, joint).value > bs.worst_case(study, bs.Confounding()).value
+    True
     """
 
     parts: Sequence[Stratified]
     _: KW_ONLY
     weights: Sequence[float] = ()
+
+    title, question = "Several assumptions", "what if they fail together?"
 
     def __post_init__(self) -> None:
         parts = tuple(self.parts) if isinstance(self.parts, Sequence) else ()
@@ -38,7 +47,7 @@ class Joint(Space):
             raise TypeError(
                 f"Joint takes a list of two or more spaces, none of them joint; got {self.parts!r}."
             )
-        if len({(part._stage, getattr(part, "arm", None)) for part in parts}) < len(parts):
+        if len(moved := [thing for part in parts for thing in part.moves]) > len(set(moved)):
             raise ValueError(
                 "Two parts of this Joint shift the same thing. Make them one space, with both by=."
             )
@@ -52,78 +61,45 @@ class Joint(Space):
         weights = "" if set(self.weights) == {1} else f", weights={list(self.weights)}"
         return f"Joint({list(self.parts)}{weights})"
 
-    def _problem(self, study: Study, decision: Decision) -> Problem:
-        problems = tuple(part._problem(study, decision) for part in self.parts)
+    @property
+    def covariates(self) -> Sequence[str]:
+        return list(dict.fromkeys(name for part in self.parts for name in part.covariates))
+
+    def margin(self, study: Study) -> list[str]:
+        return list(dict.fromkeys(name for part in self.parts for name in part.margin(study)))
+
+    def problem(self, study: Study, decision: Decision, cells: Strata) -> Problem:
+        problems = tuple(part.problem(study, decision, cells.by(part.margin(study))) for part in self.parts)
         blocks = []
         for part, problem, weight in zip(self.parts, problems, self.weights, strict=True):
             (block,) = problem.blocks
-            name = f"{block.name}{getattr(part, 'arm', '')}"
+            name = block.name + ("" if block.per_arm else str(getattr(part, "arm", "")))
             blocks.append(replace(block, name=name, dim=f"{name}_stratum", weight=weight * block.weight))
-        wheres = [getattr(part, "where", None) or {} for part in self.parts]
-        names = [
-            name for b, where in zip(blocks, wheres, strict=True) for name in (*b.strata.covariates, *where)
-        ]
-        cells = study._margin(list(dict.fromkeys(names)))
-        layers, start = [], 0
-        for part, block, where in zip(self.parts, blocks, wheres, strict=True):
-            layers.append(_Layer.over(cells, part, block, where, start))
-            start += len(block.assumed)
-        effect = _Layered(cells.sums, tuple(sorted(layers, key=lambda layer: layer.space._stage)))
-        return Problem(repr(self), tuple(blocks), decision, effect, problems, {"weights": list(self.weights)})
+        return JointProblem(
+            repr(self), tuple(blocks), decision, cells, problems, {"weights": list(self.weights)}
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class _Layer:
-    """One part, spread over the cells that all the parts' strata cut the study into."""
-
-    space: Stratified
-    block: Block
-    start: int  # of the block in a point
-    own: np.ndarray  # each cell's place in the block, per arm where the part has arms
-    moves: np.ndarray  # 0 for the cells outside the part
-
-    @classmethod
-    def over(cls, cells: Strata, space: Stratified, block: Block, where: Any, start: int) -> "_Layer":
-        stratum = block.strata.locate(cells.covariates, len(cells))
-        own = np.arange(len(block.assumed)).reshape(block.shape)[..., stratum]
-        moves = block.free[own] & (stratum >= 0) & cells.matches(where)
-        return cls(space, block, start, own, 1.0 * moves)
-
-    def apply(self, cells: Sums, a: Any) -> Sums:
-        value = a[..., self.start + self.own] * self.moves + self.block.assumed[self.own] * (1 - self.moves)
-        return self.space._perturb(self.block, cells, value, self.own)
-
-
-@dataclass(frozen=True, eq=False)
-class _Layered:
-    cells: Sums
-    layers: tuple[_Layer, ...]
-
-    def __call__(self, a: Any) -> Any:
-        cells = self.cells
-        for layer in self.layers:
-            cells = layer.apply(cells, a)
-        return cells.effect.sum(axis=-1)
-
-    def extreme(self, problem: Problem) -> np.ndarray:
+class JointProblem(Problem):
+    @cached_property
+    def extreme(self) -> np.ndarray:
         """tau is linear in the shares, so try each stratum alone with the other parts at their bounds."""
-        for alone in problem.parts:
-            if alone.least_margin < -problem.decision.tolerance:
-                return np.concatenate([p.extreme if p is alone else p.assumed for p in problem.parts])
-        point = np.concatenate([part.extreme for part in problem.parts])
-        shares = np.concatenate([np.full(len(b.assumed), b.kind == "shares") for b in problem.blocks])
+        for block, alone in zip(self.blocks, self.parts, strict=True):
+            if alone.least_margin < -self.decision.tolerance:
+                return self.with_part(self.assumed, block, alone.extreme)
+        point = np.concatenate([part.extreme for part in self.parts])
         corners = [
-            np.where(shares, np.arange(len(point)) == stratum, point) for stratum in np.flatnonzero(shares)
+            self.with_part(point, b, corner) for b in self.blocks if b.sums_to_one for corner in b.corners()
         ]
-        candidates = [point, *corners, *(self._at_bounds(problem, corner) for corner in corners or [point])]
-        return min(candidates, key=lambda a: problem.margin(a) if np.isfinite(a).all() else -np.inf)
+        candidates = [point, *corners, *map(self._at_bounds, corners or [point])]
+        return min(candidates, key=lambda a: self.margin(a) if np.isfinite(a).all() else -np.inf)
 
-    @staticmethod
-    def _at_bounds(problem: Problem, point: np.ndarray) -> np.ndarray:
+    def _at_bounds(self, point: np.ndarray) -> np.ndarray:
         """Move each part to its worst bound given the others, which can differ from its worst bound alone."""
-        point = point.copy()
-        for index, (block, values) in enumerate(problem.split(point)):
-            if block.kind != "shares" and problem.parts[index].linear and np.isfinite(point).all():
-                _, slope = list(problem.split(problem.margin_gradient(point)))[index]
-                values[:] = block.extreme(slope * (np.abs(slope) > problem.decision.tolerance), 0.0)
+        for block in self.blocks:
+            if block.space.linear and not block.sums_to_one and np.isfinite(point).all():
+                slope = dict(self.split(self.margin_gradient(point)))[block]
+                point = self.with_part(
+                    point, block, block.extreme(slope * (np.abs(slope) > self.decision.tolerance), 0)
+                )
         return point

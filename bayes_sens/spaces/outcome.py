@@ -6,23 +6,25 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bayes_sens.core.checks import choice, whole
+from bayes_sens.core.blocks import UNDER, Block, Means, Risks
+from bayes_sens.core.checks import choice
 from bayes_sens.core.columns import label
 from bayes_sens.core.divergences import TINY
-from bayes_sens.core.problem import Block, Decision, Problem
-from bayes_sens.core.strata import Sums
-from bayes_sens.spaces.base import Aggregate, Stratified, residual_sd, stratum_weights
+from bayes_sens.core.options import option
+from bayes_sens.core.strata import Strata, Sums
+from bayes_sens.spaces.base import AGGREGATES, Aggregate, Stratified, residual_sd, stratum_weights
 from bayes_sens.study import Study
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class OutcomeShift(Stratified):
-    """One arm's mean outcome mu changes in each stratum of `by`, among the rows that match `where`.
+    """An arm's mean outcome mu changes in each stratum of `by`, among the rows that match `where`.
 
     Parameters
     ----------
     arm
-        1 for the outcome under treatment, 0 for the outcome under control.
+        1 for the outcome under treatment, 0 for that under control. With "both", the coordinates have
+        dims (arm, stratum) and the divergence is the mean of the two arms'.
     where
         Levels that confine the shift, as in ``{"sex": 0}``.
     family
@@ -32,18 +34,25 @@ class OutcomeShift(Stratified):
         Combine the strata's divergences by their share of the "population", by their "mean" or their "sum".
     pool
         Join the strata that have fewer people than this in an arm.
+
+    Examples
+    --------
+    >>> bs.worst_case(study, bs.OutcomeShift(arm=1)).tipping_point[:32]
+    'the mean outcome under treatment'
     """
 
-    arm: int
+    arm: int | Literal["both"]
     where: Mapping[str, Any] | None = None
     family: Literal["auto", "bernoulli", "gaussian"] = "auto"
     aggregate: Aggregate = "population"
 
-    _stage = 0
+    title, question = "Outcome model", "what if an arm's mean outcomes are wrong?"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "arm", whole("arm", self.arm, 0, 1))
+        if isinstance(self.arm, bool | float) or self.arm not in (0, 1, "both"):
+            raise ValueError(f'arm must be 0, 1 or "both"; got {self.arm!r}.')
+        object.__setattr__(self, "arm", self.arm if isinstance(self.arm, str) else int(self.arm))
         choice("family", self.family, ("auto", "bernoulli", "gaussian"))
         if not isinstance(self.where, Mapping | None):
             raise TypeError(f'where must map covariates to levels, as in {{"sex": 0}}; got {self.where!r}.')
@@ -55,42 +64,73 @@ class OutcomeShift(Stratified):
     def __hash__(self) -> int:
         return hash((self.arm, self.by))
 
-    def _problem(self, study: Study, decision: Decision) -> Problem:
-        if study.estimator == "ipw":
-            raise ValueError('IPW has no outcome model to shift. Use PropensityShift, or estimator="aipw".')
-        strata = self._strata(study, self.where)
-        share, one = strata.sums.share, np.ones(len(strata))
-        assumed = (strata.sums.mu1 if self.arm else strata.sums.mu0) / share
-        among = "".join(f" with {name}={label(value)}" for name, value in (self.where or {}).items())
-        noun = f"the mean outcome{among} under {'treatment' if self.arm else 'control'}"
-        subject = {
-            "outcome": study.outcome,
-            "treatment": study.treatment,
-            "arm": self.arm,
-            "where": {
-                name: (study._margin([name]).covariates[name], v) for name, v in (self.where or {}).items()
-            },
-        }
+    @property
+    def arms(self) -> tuple[int, ...]:
+        return (0, 1) if isinstance(self.arm, str) else (self.arm,)
+
+    @property
+    def moves(self) -> set[Any]:
+        return {(self.title, arm) for arm in self.arms}
+
+    def block(self, study: Study, strata: Strata) -> Block:
+        if not study.rows.method.models_outcome:
+            raise ValueError(
+                f"IPW has no outcome model to shift. Use PropensityShift, or {option('estimator', 'aipw')}."
+            )
+        share, where, both = strata.sums.share, self.where or {}, len(self.arms) > 1
+        assumed = np.array([strata.sums.arm(arm).mu / share for arm in self.arms])
+        noun = "the mean outcome" + "".join(f" with {name}={label(value)}" for name, value in where.items())
+        noun += "" if both else f" {UNDER[self.arms[0]]}"
         if self.family == "bernoulli" or (self.family == "auto" and study.binary_outcome):
             assumed = _as_risks(study, assumed)
-            weight = stratum_weights(self.aggregate, share, (assumed > 0) & (assumed < 1))
-            block = Block("mu", "risks", noun, strata, assumed, 0 * one, one, weight, subject=subject)
-        else:
-            sd = residual_sd(study, self.arm)
-            weight = stratum_weights(self.aggregate, share, one > 0) / sd**2
-            block = Block("mu", "means", noun, strata, assumed, -np.inf * one, np.inf * one, weight, sd)
-        return self._made(block, decision, share if self.arm else -share)
+            weight = [stratum_weights(self.aggregate, share, (own > 0) & (own < 1)) for own in assumed]
+            subject = {
+                "outcome": study.outcome,
+                "treatment": study.treatment,
+                "arm": self.arm,
+                "where": {
+                    name: (study.cells.margin([name]).covariates[name], v) for name, v in where.items()
+                },
+            }
+            return Risks(
+                self,
+                "mu",
+                noun,
+                strata,
+                assumed.ravel(),
+                np.ravel(weight) / len(weight),
+                per_arm=both,
+                subject=subject,
+            )
+        sd = np.repeat([residual_sd(study, arm) for arm in self.arms], len(strata))
+        weights = (
+            np.tile(stratum_weights(self.aggregate, share, share > 0), len(assumed)) / sd**2 / len(assumed)
+        )
+        return Means(
+            self, "mu", noun, strata, assumed.ravel(), weights, per_arm=both, scale=sd if both else sd[0]
+        )
 
-    def _perturb(self, block: Block, cells: Sums, value: Any, own: Any) -> Sums:
-        assumed, shift = block.assumed[own], value - block.assumed[own]
-        a, b, mean = (cells.a1, cells.b1, cells.mu1) if self.arm else (cells.a0, cells.b0, cells.mu0)
-        seen, unseen = (cells.treated, cells.control) if self.arm else (cells.control, cells.treated)
-        if block.kind == "risks":  # every risk in a stratum goes the same part of its way to 0, or to 1
-            down, up = shift * (shift <= 0) / (assumed + TINY), shift * (shift > 0) / (1 - assumed + TINY)
-            a, b = a + down * a + up * (seen - a), b + down * (mean - a) + up * (unseen - mean + a)
-        else:
-            a, b = a + seen * shift, b + unseen * shift
-        return cells._replace(a1=a, b1=b) if self.arm else cells._replace(a0=a, b0=b)
+    def perturb(self, block: Block, cells: Sums, move: Any, own: Any) -> Sums:
+        for arm in self.arms:
+            shift, place = (move[..., arm, :], own[arm]) if block.per_arm else (move, own)
+            a, b, seen, unseen, mean, _ = cells.arm(arm)
+            if np.isfinite(
+                block.upper
+            ).all():  # every risk in a stratum goes the same part of its way to 0, or to 1
+                assumed = block.assumed[place]
+                down, up = shift * (shift <= 0) / (assumed + TINY), shift * (shift > 0) / (1 - assumed + TINY)
+                a, b = a + down * a + up * (seen - a), b + down * (mean - a) + up * (unseen - mean + a)
+            else:
+                a, b = a + seen * shift, b + unseen * shift
+            cells = cells.with_arm(arm, a, b)
+        return cells
+
+    def describe(self, block: Block) -> str:
+        family = "Bernoulli" if isinstance(block, Risks) else "Gaussian"
+        whose = (
+            "both arms' mean outcomes, the mean of their" if block.per_arm else "an arm's mean outcome, the"
+        )
+        return f"for {whose} {family} KL divergence, {AGGREGATES[self.aggregate]}"
 
 
 def _as_risks(study: Study, means: np.ndarray) -> np.ndarray:

@@ -1,13 +1,15 @@
 """The propensity model may be wrong."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bayes_sens.core.problem import Block, Decision, Problem
-from bayes_sens.core.strata import Sums
-from bayes_sens.spaces.base import Aggregate, Stratified, require_ipw, stratum_weights
+from bayes_sens.core.blocks import Block, Risks
+from bayes_sens.core.problem import Problem
+from bayes_sens.core.strata import Strata, Sums
+from bayes_sens.spaces.base import AGGREGATES, Aggregate, Stratified, require_ipw, stratum_weights
 from bayes_sens.study import Study
 
 EDGE = 1e-15  # how near a propensity may come to 0 or 1, where tau is infinite
@@ -30,38 +32,37 @@ class PropensityShift(Stratified):
 
     aggregate: Aggregate = "population"
 
-    _stage = 0
+    title, question = "Propensity model", "what if the propensities are wrong?"
+    linear = False
 
-    def _problem(self, study: Study, decision: Decision) -> Problem:
+    def margin(self, study: Study) -> list[str]:
         require_ipw(self, study)
-        strata = self._strata(study)
-        sums, one = strata.sums, np.ones(len(strata))
-        weight = stratum_weights(self.aggregate, sums.share, one > 0)
-        block = Block(
-            "e", "risks", "the propensity", strata, sums.propensity / sums.share, 0 * one, one, weight
-        )
-        return self._made(block, decision, _Reweighted(self, block))
+        return super().margin(study)
 
-    def _perturb(self, block: Block, cells: Sums, value: Any, own: Any) -> Sums:
-        assumed = block.assumed[own]
+    def block(self, study: Study, strata: Strata) -> Block:
+        sums = strata.sums
+        weight = stratum_weights(self.aggregate, sums.share, sums.share > 0)
+        return Propensities(self, "e", "the propensity", strata, sums.propensity / sums.share, weight)
+
+    def perturb(self, block: Block, cells: Sums, move: Any, own: Any) -> Sums:
+        assumed, (mean0, mean1) = block.assumed[own], cells.means
         return cells._replace(
-            b1=(cells.a1 + cells.b1) * (assumed / (value + EDGE**2)) - cells.a1,
-            b0=(cells.a0 + cells.b0) * ((1 - assumed) / (1 - value + EDGE**2)) - cells.a0,
+            b0=mean0 * ((1 - assumed) / (1 - assumed - move + EDGE**2)) - cells.a0,
+            b1=mean1 * (assumed / (assumed + move + EDGE**2)) - cells.a1,
         )
 
+    def describe(self, block: Block) -> str:
+        return f"for the propensity, the Bernoulli KL divergence, {AGGREGATES[self.aggregate]}"
 
-@dataclass(frozen=True, eq=False)
-class _Reweighted:
-    space: PropensityShift
-    block: Block
 
-    def __call__(self, a: Any) -> Any:
-        return self.space._perturb(self.block, self.block.strata.sums, a, slice(None)).effect.sum(axis=-1)
-
-    def extreme(self, problem: Problem) -> np.ndarray:
+class Propensities(Risks):
+    def furthest(self, problem: Problem) -> np.ndarray:
         """Minimise u / e + v / (1 - e) in each stratum: at the pole of a negative term, or else between."""
-        sums, assumed, sign = self.block.strata.sums, self.block.assumed, problem.decision.sign
-        u, v = sign * (sums.a1 + sums.b1) * assumed, -sign * (sums.a0 + sums.b0) * (1 - assumed)
+        v, u = problem.decision.weights[:, None] * self.axis.sums.means * [1 - self.assumed, self.assumed]
         root_u, root_v = np.sqrt(np.abs(u)), np.sqrt(np.abs(v))
-        between = np.divide(root_u, root_u + root_v, out=assumed.copy(), where=root_u + root_v > 0)
+        between = np.divide(root_u, root_u + root_v, out=self.assumed.copy(), where=root_u + root_v > 0)
         return np.where(np.minimum(u, v) < 0, v < u, between).clip(EDGE, 1 - EDGE)
+
+    def corners(self) -> Iterator[np.ndarray]:
+        for alone in np.eye(len(self.assumed), dtype=bool):
+            yield from (np.where(alone, pole, self.assumed) for pole in (EDGE, 1 - EDGE))

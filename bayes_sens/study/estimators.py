@@ -1,43 +1,120 @@
-"""Every estimator is a weighted mean of A1 + B1 r1 - A0 - B0 r0, with r0 = eps0 and r1 = 1 / eps1."""
+"""Every estimator makes each arm's mean outcome a weighted mean of A + B: the part seen, and the counterfactual."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
-ESTIMATORS = ("imputation", "ipw", "aipw")
-ESTIMANDS = ("ate", "att")
+# By model: "propensity", "mu0", "mu1" and, where outcomes are missing, "seen0" and "seen1".
+Predictions = Mapping[str, np.ndarray]
+ArmTerms = tuple[np.ndarray, np.ndarray]
+
+ESTIMANDS = {"ate": "average effect", "att": "average effect among the treated"}
 
 
-class Predictions(NamedTuple):
-    propensity: np.ndarray
-    mu0: np.ndarray
-    mu1: np.ndarray
+@dataclass(frozen=True)
+class Estimator:
+    estimand: str
+
+    name: ClassVar[str]
+    label: ClassVar[str]
+    words: ClassVar[str]
+    models_outcome: ClassVar[bool] = True
+    weighs: ClassVar[bool] = True  # by the propensity
+
+    @property
+    def of_treated(self) -> bool:
+        return self.estimand == "att"
+
+    def population(self, treated: np.ndarray) -> np.ndarray:
+        """Return 1 for the rows that the estimand is about."""
+        return 1.0 * treated if self.of_treated else np.ones(len(treated))
+
+    def uses(self, model: str) -> bool:
+        return self.models_outcome if model.startswith("mu") else self.weighs
+
+    def tuned(
+        self, treated: np.ndarray, y: np.ndarray, seen: np.ndarray, weight: np.ndarray, p: Predictions
+    ) -> Self:
+        """Return the estimator with any constants that it takes from the whole sample."""
+        return self
+
+    def terms(
+        self, arm: int, treated: np.ndarray, y: np.ndarray, seen: np.ndarray, p: Predictions
+    ) -> ArmTerms:
+        a, b = self._terms(arm, treated == arm, y, seen, p)
+        if self.of_treated:
+            return (a, 0 * b) if arm else (0 * a, b)
+        return a, b
+
+    def _terms(self, arm: int, own: np.ndarray, y: np.ndarray, seen: np.ndarray, p: Predictions) -> ArmTerms:
+        raise NotImplementedError
 
 
-class Terms(NamedTuple):
-    """A is the part of an arm's mean outcome that is seen, and B the counterfactual part."""
+class Imputation(Estimator):
+    name, label, words = "imputation", "imputation", "outcome imputation"
+    weighs = False
 
-    a1: np.ndarray
-    b1: np.ndarray
-    a0: np.ndarray
-    b0: np.ndarray
-
-
-def terms(estimator: str, estimand: str, treated: np.ndarray, y: np.ndarray, fitted: Predictions) -> Terms:
-    t, c = 1.0 * treated, 1.0 - treated
-    e, mu0, mu1 = fitted
-    if estimator == "imputation":
-        a1, b1, a0, b0 = t * mu1, c * mu1, c * mu0, t * mu0
-    else:
-        if estimator == "ipw":  # AIPW with no outcome model
-            mu0 = mu1 = np.zeros(len(y))
-        own_arm = np.where(treated, e, 1 - e)
-        stands_for = (1 - own_arm) / own_arm  # people of the other arm
-        a1, b1 = t * y, c * mu1 + t * (y - mu1) * stands_for
-        a0, b0 = c * y, t * mu0 + c * (y - mu0) * stands_for
-    return Terms(a1, b1, a0, b0) if estimand == "ate" else Terms(a1, 0 * b1, 0 * a0, b0)
+    def _terms(self, arm: int, own: np.ndarray, y: np.ndarray, seen: np.ndarray, p: Predictions) -> ArmTerms:
+        return own * p[f"mu{arm}"], ~own * p[f"mu{arm}"]
 
 
-def population(estimand: str, treated: np.ndarray) -> np.ndarray:
-    """Return 1 for the rows that the estimand is about."""
-    return np.ones(len(treated)) if estimand == "ate" else 1.0 * treated
+class Aipw(Estimator):
+    name, label, words = "aipw", "AIPW", "augmented inverse probability weighting"
+
+    def _terms(self, arm: int, own: np.ndarray, y: np.ndarray, seen: np.ndarray, p: Predictions) -> ArmTerms:
+        mu, (itself, others) = self._centre(arm, p), self._stands_for(arm, own, seen, p)
+        return own * mu + itself * (y - mu), ~own * mu + others * (y - mu)
+
+    def _centre(self, arm: int, p: Predictions) -> np.ndarray | float:
+        return p[f"mu{arm}"]
+
+    def _stands_for(self, arm: int, own: np.ndarray, seen: np.ndarray, p: Predictions) -> ArmTerms:
+        """Return how many people of its own arm, and of the other, each row with an outcome stands for."""
+        used = own & seen
+        itself = used / np.where(used, p[f"seen{arm}"], 1) if f"seen{arm}" in p else 1.0 * used
+        chance = np.where(used, p["propensity"] if arm else 1 - p["propensity"], 1)
+        return itself, itself * (1 / chance - 1)
+
+
+class Ipw(Aipw):
+    name, label, words = "ipw", "IPW", "inverse probability weighting"
+    models_outcome = False
+
+    def _centre(self, arm: int, p: Predictions) -> np.ndarray | float:
+        return 0.0
+
+
+@dataclass(frozen=True)
+class Hajek(Ipw):
+    """IPW with each arm's weights normalised: AIPW whose outcome model is the arm's weighted mean."""
+
+    means: tuple[float, ...] = (0.0, 0.0)
+    totals: tuple[float, ...] = (1.0, 1.0)  # of each arm's weights, over the population's
+
+    name, label, words = "hajek", "normalised IPW", "inverse probability weighting with normalised weights"
+
+    def tuned(
+        self, treated: np.ndarray, y: np.ndarray, seen: np.ndarray, weight: np.ndarray, p: Predictions
+    ) -> Self:
+        plain, one = Ipw(self.estimand), np.ones(len(y))
+        stands = [weight * sum(plain.terms(arm, treated, one, seen, p)) for arm in (0, 1)]
+        population = weight @ self.population(treated)
+        return replace(
+            self,
+            means=tuple(np.average(y, weights=each) for each in stands),
+            totals=tuple(each.sum() / population for each in stands),
+        )
+
+    def _centre(self, arm: int, p: Predictions) -> np.ndarray | float:
+        return self.means[arm]
+
+    def _stands_for(self, arm: int, own: np.ndarray, seen: np.ndarray, p: Predictions) -> ArmTerms:
+        itself, others = super()._stands_for(arm, own, seen, p)
+        if self.of_treated:
+            return itself / self.totals[arm], others / self.totals[arm]
+        return itself, (itself + others) / self.totals[arm] - itself
+
+
+ESTIMATORS = {kind.name: kind for kind in (Imputation, Ipw, Hajek, Aipw)}

@@ -1,36 +1,40 @@
 """A study's data as arrays. People who look alike to every model share one row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_sens.core.checks import listing
-from bayes_sens.core.columns import Bins, Covariate, encode, numbers, treatment_indicator
+from bayes_sens.core.columns import Bins, Covariate, encode, refuse_identifier
+from bayes_sens.core.options import option
 from bayes_sens.core.strata import group_rows
 
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """What was observed, at the detail that standard errors and the bootstrap need."""
+    """What was observed, at the detail that sampling error needs."""
 
     row: np.ndarray  # in the Sample
-    outcome: np.ndarray
+    outcome: np.ndarray  # 0 where it is missing
     weight: np.ndarray
     count: np.ndarray  # how many people a record stands for
     cluster: np.ndarray | None = None
+    survey_stratum: np.ndarray | None = None  # of each cluster
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     covariates: Mapping[str, Covariate]
     treated: np.ndarray
+    seen: np.ndarray  # whether the row's outcome is known
     records: Records
     binary: bool  # whether the outcome is 0 or 1
-    resampled: bool = False
+
+    def __len__(self) -> int:
+        return len(self.treated)
 
     @cached_property
     def weight(self) -> np.ndarray:
@@ -44,26 +48,19 @@ class Sample:
     def outcome(self) -> np.ndarray:
         return self.total(self.records.weight * self.records.outcome) / self.weight
 
-    def total(self, per_record: np.ndarray) -> np.ndarray:
-        return np.bincount(self.records.row, per_record, len(self.treated))
+    @cached_property
+    def squares(self) -> np.ndarray:
+        """The sum of the squared weights of each row's people."""
+        return self.total(self.records.weight**2 / self.records.count)
 
     @cached_property
-    def canonical_order(self) -> np.ndarray:
-        """Order the records by content, so that random choices do not depend on the order of a file."""
-        records = self.records
+    def order(self) -> np.ndarray:
+        """The rows by content, so that random choices do not depend on the order of a file."""
         columns = [c.codes if c.values is None else c.values for _, c in sorted(self.covariates.items())]
-        keys = [np.asarray(column)[records.row] for column in [self.treated, *columns]]
-        return np.lexsort([records.weight, records.outcome, *keys])
+        return np.lexsort([self.weight, self.outcome, self.seen, self.treated, *map(np.asarray, columns)])
 
-    def reweighted(self, rng: np.random.Generator) -> "Sample":
-        """Draw a Bayesian bootstrap replicate: each person or cluster gets an exponential weight."""
-        records = self.records
-        if records.cluster is not None:
-            factor = rng.standard_exponential(records.cluster.max() + 1)[records.cluster]
-        else:
-            factor, count = np.empty(len(records.row)), records.count[self.canonical_order]
-            factor[self.canonical_order] = rng.standard_gamma(count) / count
-        return replace(self, records=replace(records, weight=records.weight * factor), resampled=True)
+    def total(self, per_record: np.ndarray) -> np.ndarray:
+        return np.bincount(self.records.row, per_record, len(self))
 
 
 def binary_covariate(name: str, values: np.ndarray) -> Covariate:
@@ -76,58 +73,77 @@ def encode_covariates(
     bins: Mapping[str, Bins],
     categorical: Sequence[str],
     weights: np.ndarray | None,
+    people: bool,
 ) -> dict[str, Covariate]:
+    """`people` says that a row is a person. In a table of cells, a covariate may rightly differ in every row."""
     if not isinstance(bins, Mapping):
         raise TypeError(f'bins must map covariates to their bins, as in {{"age": [45, 60]}}; got {bins!r}.')
-    for option, given in (("bins", bins), ("categorical", categorical)):
-        if unknown := [name for name in given if name not in names]:
+    for name, given in (("bins", bins), ("categorical", categorical)):
+        if unknown := [column for column in given if column not in names]:
             raise ValueError(
-                f"{option} names {listing(unknown)}, but the covariates are {listing(names, 30)}."
+                f"{option(name)} names {listing(unknown)}, but the covariates are {listing(names, 30)}."
             )
     if both := [name for name in bins if name in categorical]:
-        raise ValueError(f"{listing(both)} is in both bins and categorical. Keep it in one.")
-    return {name: encode(data[name], bins.get(name), name in categorical, weights) for name in names}
+        raise ValueError(
+            f"{listing(both)} is in both {option('bins')} and {option('categorical')}. Keep it in one."
+        )
+    for name in categorical if people else ():
+        refuse_identifier(data[name].astype("category"))
+    return {name: encode(data[name], bins.get(name), name in categorical, weights, people) for name in names}
 
 
-def read_sample(
-    data: pd.DataFrame,
+def make_sample(
     covariates: Mapping[str, Covariate],
-    *,
-    treatment: str,
-    treated: Any,
-    outcome: str,
+    arm: np.ndarray,
+    y: np.ndarray,
+    seen: np.ndarray,
     weight: np.ndarray | None,
     counts: bool,
-    cluster: str | None,
+    design: tuple[np.ndarray | None, np.ndarray | None],
     merge: bool,
-) -> Sample:
-    """Encode complete rows. `counts` says that weights are people; `merge`, that like rows may be joined."""
-    arm = treatment_indicator(data[treatment], treated)
-    y = numbers(data[outcome])
-    binary = bool(np.count_nonzero(y) == np.count_nonzero(y == 1))
-    y = y.astype(bool if binary else float)
-    clusters = None if cluster is None else _clusters(data[cluster])
-    one = np.broadcast_to(1.0, len(y))
-    merge = merge and all(covariate.values is None for covariate in covariates.values())
+) -> tuple[Sample, np.ndarray]:
+    """Return the sample, and the row in it of each row given.
+
+    `counts` says that weights are people; `merge`, that like rows may be joined. `design` holds each row's
+    cluster and each cluster's survey stratum.
+    """
+    binary, one = y.dtype == bool, np.broadcast_to(1.0, len(y))
+    plain = [covariate.unbinned() for covariate in covariates.values()] if merge else []
+    merge = merge and all(covariate.values is None for covariate in plain)
     if merge:
-        observed = [binary_covariate("", part) for part in ([arm, y] if binary else [arm])]
-        row, examples = group_rows([*covariates.values(), *observed], len(y))
+        observed = [arm, *([y] if binary else []), *([] if seen.all() else [seen])]
+        row, examples = group_rows([*plain, *(binary_covariate("", part) for part in observed)], len(y))
         covariates = {name: covariate.take(examples) for name, covariate in covariates.items()}
-        arm = arm[examples]
+        arm, seen = arm[examples], seen[examples]
     else:
         row = np.arange(len(y))
-    if merge and binary and counts and clusters is None:
+    if merge and binary and counts and design[0] is None:
         people = np.zeros(len(arm))
         np.add.at(people, row, 1.0 if weight is None else weight)  # bincount would copy `row`
         records = Records(np.arange(len(arm)), y[examples], people, people)
     else:
         weight = one if weight is None else weight
-        records = Records(row, y, weight, weight if counts else one, clusters)
-    return Sample(covariates, arm, records, binary)
+        records = Records(row, y, weight, weight if counts else one, *design)
+    return Sample(covariates, arm, seen, records, binary), row
 
 
-def _clusters(column: pd.Series) -> np.ndarray:
-    clusters = encode(column, categorical=True)
-    if len(clusters.levels) < 2:
-        raise ValueError(f"Column {column.name!r} has one cluster. Two or more are needed, and ideally 30.")
-    return np.asarray(clusters.codes, np.intp)
+def read_design(
+    data: pd.DataFrame, cluster: str | None, survey_strata: str | None
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Return each row's cluster and each cluster's survey stratum. Labels may repeat between strata."""
+    parts = [encode(data[name], categorical=True) for name in (survey_strata, cluster) if name is not None]
+    if not parts:
+        return None, None
+    rows = np.arange(len(data))
+    unit, examples = (rows, rows) if cluster is None else group_rows(parts, len(data))
+    if len(examples) < 2:
+        raise ValueError(f"Column {cluster!r} has one cluster. Two or more are needed, and ideally 30.")
+    if survey_strata is None:
+        return unit.astype(np.intp), None
+    stratum = np.asarray(parts[0].take(examples).codes, np.intp)
+    if len(lonely := np.flatnonzero(np.bincount(stratum) == 1)):
+        raise ValueError(
+            f"In {survey_strata!r}, the survey strata {listing(parts[0].levels[code] for code in lonely)} have one "
+            "sampling unit each, which gives no variance. Merge each with a similar stratum."
+        )
+    return unit.astype(np.intp), stratum

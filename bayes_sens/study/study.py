@@ -1,57 +1,85 @@
 """The Study: a sample, its fitted models, and the estimate they give."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
-from bayes_sens.core.checks import choice, finite, fraction, listing, names, positive
-from bayes_sens.core.columns import Bins
-from bayes_sens.core.display import Displayed, Summary
-from bayes_sens.core.strata import Strata, Sums
+from bayes_sens.core.checks import choice, finite, fraction, names, positive
+from bayes_sens.core.columns import Bins, as_frame
+from bayes_sens.core.contrast import CONTRASTS, Contrast
+from bayes_sens.core.display import Displayed, Summary, format_number
+from bayes_sens.core.options import option
+from bayes_sens.core.strata import Strata
 from bayes_sens.study.cells import Cells
-from bayes_sens.study.estimators import ESTIMANDS, ESTIMATORS, population, terms
-from bayes_sens.study.models import Fit, Models, check_overlap
-from bayes_sens.study.sample import Sample, binary_covariate
-from bayes_sens.study.sources import Source, read_estimates, read_rows
-from bayes_sens.study.standard_error import standard_error
+from bayes_sens.study.estimators import ESTIMANDS, ESTIMATORS, Estimator
+from bayes_sens.study.models import MODELS, Fitted
+from bayes_sens.study.overlap import ARMS, check_overlap, overlap_table, trimmed
+from bayes_sens.study.posterior import Posterior, read_draws, require_risks
+from bayes_sens.study.rows import Rows
+from bayes_sens.study.sandwich import Sandwich
+from bayes_sens.study.sources import Request, read_estimates
 from bayes_sens.study.summary import describe
+from bayes_sens.study.target import target_shares
+from bayes_sens.study.uncertainty import Uncertainty
+from bayes_sens.study.units import NoIntervalError
+
+EstimatorName = Literal["auto", "imputation", "ipw", "hajek", "aipw"]
+Estimand = Literal["ate", "att"]
+Scale = Literal["difference", "ratio"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Displayed):
-    """A causal estimate and what it was made from. Make one with `from_data` or `from_estimates`."""
+    """A causal estimate and what it was made from.
 
-    estimator: str
-    estimand: str
-    _sample: Sample
-    _models: Models
-    _source: Source
+    Make one with `from_data`, `from_estimates` or `from_posterior`. The rest of the package reads it through
+    `rows`, `cells`, `contrast`, `means`, `uncertainty` and `totals_without`.
+    """
+
+    rows: Rows
+    contrast: Contrast
+    _extrapolate: bool = False
+    _deviations: tuple[np.ndarray, ...] = ()  # of a posterior's draws from their means
+    _totals: dict[frozenset[str], np.ndarray] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        check_overlap(self._sample, self._fit, self.estimator, self.estimand)
+        if not isinstance(self._extrapolate, bool | np.bool_):
+            raise TypeError(f"extrapolate must be True or False; got {self._extrapolate!r}.")
+        check_overlap(self.rows, self._extrapolate)
+        for name, mean in zip(ARMS, self.means, strict=True):
+            if not self.contrast.allows(mean - self.tolerance):
+                raise ValueError(
+                    f"The {name} arm's mean {self.outcome} is {mean:.3g}, and a ratio needs both means above 0. "
+                    f"Use {option('scale', 'difference')}."
+                )
 
     @classmethod
     def from_data(
         cls,
-        data: pd.DataFrame,
+        data: Any,
         *,
         treatment: str,
         outcome: str,
         covariates: Sequence[str],
         bins: Mapping[str, Bins] | None = None,
         categorical: Sequence[str] = (),
-        estimator: Literal["imputation", "ipw", "aipw"] = "imputation",
-        estimand: Literal["ate", "att"] = "ate",
+        terms: Literal["auto", "main"] = "auto",
+        estimator: EstimatorName = "auto",
+        estimand: Estimand = "ate",
+        scale: Scale = "difference",
         treated: Any = None,
+        event: Any = None,
         weights: str | None = None,
         weight_type: Literal["auto", "counts", "sampling"] = "auto",
         cluster: str | None = None,
-        missing: Literal["raise", "drop"] = "raise",
+        survey_strata: str | None = None,
+        missing: Literal["raise", "drop", "model"] = "raise",
+        trim: float | None = None,
+        extrapolate: bool = False,
         outcome_model: Any = None,
         propensity_model: Any = None,
         predictions: Mapping[str, str] | None = None,
@@ -62,119 +90,285 @@ class Study(Displayed):
 
         Parameters
         ----------
+        data
+            A pandas or Polars DataFrame.
         treatment, outcome, covariates
             Column names. Text, booleans and whole numbers with at most ten levels are categories.
         bins
             Strata for continuous covariates: cut points, closed on the right, or a number of quantiles.
-            The models still see the covariate at full resolution.
+            They never change a model.
         categorical
             Covariates to read as categories whatever they hold.
-        treated
-            The treated level, unless the treatment is 0/1 or boolean.
+        terms
+            "auto" adds to the main effects the interactions, curves and levels that the data demand.
+        estimator
+            "auto" is imputation with the default models, and AIPW once a learner or predictions are given.
+        scale
+            "ratio" divides the treated arm's mean by the control arm's.
+        treated, event
+            The treated level, and the level of a two-valued outcome that is the event, unless they are 1 or True.
         weights, weight_type
-            A column of weights. "auto" reads them as counts of people where the table is plainly one of
-            counts, and otherwise as sampling weights. The type affects sampling error and counts
-            per arm, never the estimate.
-        cluster
-            A column of cluster labels, for the standard error, the bootstrap and the folds.
+            A column of weights. Whole numbers could count people or be survey weights, so they need a type. It
+            affects sampling error and the counts per arm.
+        cluster, survey_strata
+            Columns of the units that were sampled, and of the strata that they were sampled in.
         missing
-            "drop" leaves out incomplete rows and reports them in `dropped`.
+            "drop" leaves out incomplete rows and reports them in `dropped`. "model" does so too, but keeps the rows
+            that lack only the outcome, as missing at random given the arm and the covariates.
+        trim, extrapolate
+            Ways out where the arms do not overlap: keep the people with a propensity from `trim` to 1 - `trim`
+            and refit, or accept what the models say beyond the data.
         outcome_model, propensity_model, folds, random_seed
             scikit-learn learners, cross-fitted. The default is cell means where every covariate is a
-            category and every cell holds both arms, and main-effects regressions otherwise.
+            category and every cell holds both arms, and regressions otherwise.
         predictions
             Columns of predictions made elsewhere, as ``{"propensity": "e", "mu0": "m0", "mu1": "m1"}``
             or any part of that.
+
+        Examples
+        --------
+        >>> study = bs.Study.from_data(bs.datasets.nsw(), treatment="treat", outcome="re78", covariates=[])
+        >>> round(study.estimate)
+        1794
         """
-        _check_method(estimator, estimand)
-        parts = read_rows(
-            data,
+        learners = {"propensity": propensity_model, "mu0": outcome_model, "mu1": outcome_model}
+        request = Request(
             treatment=treatment,
             outcome=outcome,
             covariates=names("covariates", covariates),
             bins=bins or {},
             categorical=names("categorical", categorical),
             treated=treated,
+            event=event,
             weights=weights,
             weight_type=weight_type,
             cluster=cluster,
+            survey_strata=survey_strata,
             missing=missing,
-            outcome_model=outcome_model,
-            propensity_model=propensity_model,
+            terms=terms,
+            learners={name: learner for name, learner in learners.items() if learner is not None},
             predictions={} if predictions is None else predictions,
             folds=folds,
             random_seed=random_seed,
         )
-        return cls(estimator, estimand, *parts)
+        method = _method(estimator, estimand, bool(request.learners or request.predictions))
+        contrast = _contrast(scale)
+        if trim is not None and not 0 <= finite("trim", trim) < 0.5:
+            raise ValueError(f"trim must be a propensity from 0 to below 0.5, such as 0.05; got {trim!r}.")
+        usable, dropped, notes = request.usable(data)
+        rows = _rows(method, *request.read(usable, dropped, notes))
+        if trim:
+            kept, note = trimmed(rows, trim)
+            rows = _rows(method, *request.read(usable[kept], dropped, [*notes, note]))
+        return cls(rows, contrast, extrapolate)
 
     @classmethod
     def from_estimates(
         cls,
-        table: pd.DataFrame,
+        table: Any,
         *,
         covariates: Sequence[str],
         bins: Mapping[str, Bins] | None = None,
         categorical: Sequence[str] = (),
-        estimator: Literal["imputation", "ipw", "aipw"] = "imputation",
-        estimand: Literal["ate", "att"] = "ate",
+        estimator: EstimatorName = "auto",
+        estimand: Estimand = "ate",
+        scale: Scale = "difference",
+        extrapolate: bool = False,
     ) -> "Study":
         """Take a study from a table with the covariates and `weight`, `propensity`, `mu0` and `mu1`.
 
         Means between 0 and 1 are risks of a binary outcome. For a continuous outcome add `sd0` and `sd1`,
-        the residual standard deviation of each arm.
+        the residual standard deviation of each arm. Its sampling error is unknown.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"sex": [0, 1], "weight": 0.5, "propensity": 0.4, "mu0": 0.2, "mu1": [0.3, 0.5]})
+        >>> round(bs.Study.from_estimates(table, covariates=["sex"]).estimate, 3)
+        0.2
         """
-        _check_method(estimator, estimand)
+        method, contrast = _method(estimator, estimand), _contrast(scale)
         parts = read_estimates(
             table, names("covariates", covariates), bins or {}, names("categorical", categorical)
         )
-        return cls(estimator, estimand, *parts)
+        return cls(_rows(method, *parts), contrast, extrapolate)
+
+    @classmethod
+    def from_posterior(
+        cls,
+        data: Any,
+        *,
+        treatment: str,
+        outcome: str,
+        covariates: Sequence[str],
+        mu0: Any,
+        mu1: Any,
+        bins: Mapping[str, Bins] | None = None,
+        categorical: Sequence[str] = (),
+        estimand: Estimand = "ate",
+        scale: Scale = "difference",
+        treated: Any = None,
+        event: Any = None,
+        weights: str | None = None,
+        weight_type: Literal["auto", "counts", "sampling"] = "auto",
+        missing: Literal["raise", "drop", "model"] = "raise",
+        extrapolate: bool = False,
+    ) -> "Study":
+        """Take a study from your own model's posterior. Its draws stand for sampling error in every analysis.
+
+        Parameters
+        ----------
+        mu0, mu1
+            For each draw and each row of `data`, in its order, the mean outcome without and with treatment: an
+            array of (draws, rows), or a DataArray with chain and draw. The other options are those of `from_data`.
+
+        Examples
+        --------
+        >>> data = pd.DataFrame({"t": [0, 1] * 20, "y": [0, 0, 1, 1] * 10})
+        >>> risk = np.linspace(0.4, 0.6, 101)[:, None] * np.ones(40)
+        >>> study = bs.Study.from_posterior(data, treatment="t", outcome="y", covariates=[], mu0=risk, mu1=risk**2)
+        >>> study.arms.round(2).loc["control"].tolist()
+        [0.5, 0.4, 0.6]
+        """
+        request = Request(
+            treatment=treatment,
+            outcome=outcome,
+            covariates=names("covariates", covariates),
+            bins=bins or {},
+            categorical=names("categorical", categorical),
+            treated=treated,
+            event=event,
+            weights=weights,
+            weight_type=weight_type,
+            missing=missing,
+        )
+        method, contrast, data = _method("imputation", estimand), _contrast(scale), as_frame(data)
+        draws = read_draws(mu0, mu1, len(data))
+        sample, models, source = request.read(*request.usable(data.reset_index(drop=True)), merge=False)
+        position = source.index.to_numpy()[np.searchsorted(source.row, np.arange(len(sample)), "right") - 1]
+        draws = [arm[:, position] for arm in draws]
+        for name, arm in zip(MODELS[1:], draws, strict=True) if sample.binary else ():
+            require_risks(name, arm)
+        given = {name: arm.mean(axis=0) for name, arm in zip(MODELS[1:], draws, strict=True)}
+        for arm, mean in zip(draws, given.values(), strict=True):
+            arm -= mean
+        models = replace(models, given=given, origin=f"the mean of {len(draws[0]):,} posterior draws")
+        rows = _rows(method, sample, models, replace(source, index=data.index[source.index]))
+        return cls(rows, contrast, extrapolate, tuple(draws))
+
+    def transported(
+        self, target: Any, *, by: Sequence[str], weights: str | None = None, pool: int = 0
+    ) -> "Study":
+        """Return the study of a target population, which has its own shares of the strata of `by`.
+
+        `target` is its rows, with the study's column names and labels and optional `weights`, or a Series of
+        shares or counts labelled like `study.strata(by)`. Within a stratum the target is taken to be like the study.
+
+        Examples
+        --------
+        >>> study = bs.Study.from_data(bs.datasets.nsw(), treatment="treat", outcome="re78", covariates=["marr"])
+        >>> study.transported({"marr=0": 1, "marr=1": 3}, by=["marr"]).strata(["marr"])["share"].round(2).tolist()
+        [0.25, 0.75]
+        """
+        if self.rows.target is not None:
+            raise ValueError(
+                "This study is transported already. Transport the original, with every covariate in by=."
+            )
+        strata = self.cells.strata(self.cells.checked(by := names("by", by)), pool=pool)
+        shares = target_shares(self.rows, strata, target, weights)
+        note = f"The study is reweighted to a target population's shares of {', '.join(by) or 'everyone'}."
+        source = replace(self.rows.source, notes=(*self.rows.source.notes, note))
+        rows = replace(self.rows, source=source, target=(self.rows.stratum_in(strata) + 1, np.r_[0, shares]))
+        return replace(self, rows=rows)
 
     @property
     def treatment(self) -> str:
-        return self._source.treatment
+        return self.rows.source.treatment
 
     @property
     def outcome(self) -> str:
-        return self._source.outcome
+        return self.rows.source.outcome
+
+    @property
+    def estimator(self) -> str:
+        return self.rows.method.name
+
+    @property
+    def estimand(self) -> str:
+        return self.rows.method.estimand
+
+    @property
+    def scale(self) -> str:
+        return self.contrast.name
 
     @property
     def covariates(self) -> tuple[str, ...]:
-        return tuple(self._sample.covariates)
+        return tuple(self.rows.sample.covariates)
 
     @property
     def stratifiers(self) -> tuple[str, ...]:
         """The covariates that can form strata: categories, and continuous ones with bins."""
-        return tuple(name for name, c in self._sample.covariates.items() if c.codes is not None)
+        return tuple(name for name, c in self.rows.sample.covariates.items() if c.codes is not None)
 
     @property
     def binary_outcome(self) -> bool:
-        return self._sample.binary
+        return self.rows.sample.binary
 
     @cached_property
     def negative_outcome(self) -> bool:
         """Whether any outcome is below 0, which rules out confounding as a ratio."""
-        return bool(self._sample.records.outcome.min() < 0)
+        return bool(self.rows.sample.records.outcome.min() < 0)
 
     @property
     def dropped(self) -> dict[str, int]:
         """The missing values per column for which rows were dropped."""
-        return dict(self._source.dropped)
+        return dict(self.rows.source.dropped)
 
-    @cached_property
+    @property
     def estimate(self) -> float:
-        return float(self._total.effect[0])
+        return float(self.contrast(*self.means))
 
     @cached_property
     def standard_error(self) -> float:
-        """The sandwich standard error; NaN where the study holds only means, as a table of estimates does."""
-        if self._source.means_only:
+        """That of the estimate or, for a ratio, of its log. NaN where the study cannot show its sampling error."""
+        if self.uncertainty is None:
             return np.nan
-        return standard_error(self._sample, self._fit, self.estimator, self.estimand)
+        gradient = self.contrast.gradient(self.means, self.means)
+        return float(np.sqrt(max(gradient @ self.uncertainty.covariance @ gradient, 0)))
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """Return a normal confidence interval. It covers sampling error, and no failed assumption."""
-        reach = float(ndtri(0.5 + fraction("level", level) / 2)) * self.standard_error
-        return self.estimate - reach, self.estimate + reach
+        """Return a confidence interval, or a posterior's central one. It allows for no failed assumption."""
+        fraction("level", level)
+        if isinstance(self._uncertainty, NoIntervalError):
+            raise NoIntervalError(*self._uncertainty.args)
+        if self._deviations:
+            limits = self._limits(self.cells.margin(()), level)[:, 0]
+        else:
+            reach = (
+                self.uncertainty.quantile(0.5 + level / 2) * self.standard_error
+                if self.uncertainty
+                else np.nan
+            )
+            limits = self.contrast.unlink(self.contrast.linked(*self.means) + np.array([-reach, reach]))
+        return float(limits[0]), float(limits[1])
+
+    @property
+    def arms(self) -> pd.DataFrame:
+        """The mean outcome if nobody were treated and if everybody were, each with its 95% interval."""
+        limits = np.full((2, 2), np.nan)
+        if self._deviations and self.uncertainty:
+            total = self.cells.margin(())
+            limits = self.uncertainty.limits(lambda sums: np.hstack(sums.means), total, 0.95)
+        elif self.uncertainty:
+            reach = self.uncertainty.quantile(0.975) * np.sqrt(np.diag(self.uncertainty.covariance))
+            limits = self.means + np.outer([-1, 1], reach)
+        low, high = limits.clip(0, 1) if self.binary_outcome else limits
+        return pd.DataFrame({"mean": self.means, "low": low, "high": high}, pd.Index(ARMS, name="arm"))
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """The `propensity` and both mean outcomes, `mu0` and `mu1`, of each row that was used."""
+        source = self.rows.source
+        return pd.DataFrame({name: self.rows.fitted[name][source.row] for name in MODELS}, source.index)
 
     def tau(self, *, eps0: float = 1.0, eps1: float = 1.0) -> float:
         """Return the estimate under constant confounding (Lu and Ding 2023).
@@ -184,141 +378,113 @@ class Study(Displayed):
         """
         if finite("eps0", eps0) < 0:
             raise ValueError(f"eps0 must be 0 or more; got {eps0!r}.")
-        r0, r1 = eps0, 0.0 if eps1 == np.inf else 1 / positive("eps1", eps1)
-        if (r0, r1) != (1, 1):
-            self._require_ratios()
-        return self.estimate + float(self._total.b1[0] * (r1 - 1) - self._total.b0[0] * (r0 - 1))
+        r = np.array([eps0, 0.0 if eps1 == np.inf else 1 / positive("eps1", eps1)])
+        if (r != 1).any():
+            self.require_ratios()
+        return float(self.contrast(*(self.means + self.rows.totals[:, 1] * (r - 1))))
 
-    def strata(self, by: Sequence[str] = ()) -> pd.DataFrame:
-        """Return each stratum's share, people per arm and effect."""
-        return self._strata(self._checked(names("by", by))).table()
+    def strata(self, by: Sequence[str] = (), *, level: float = 0.95) -> pd.DataFrame:
+        """Return each stratum's share, people per arm, and effect with its interval from `low` to `high`."""
+        return self.table_of(self.cells.strata(self.cells.checked(names("by", by))), fraction("level", level))
 
     def overlap(self) -> pd.DataFrame:
         """Return, per arm, the people, their propensities and their effective number once weighted."""
-        sample, e, table = self._sample, self._fit.predictions.propensity, {}
-        for arm, rows in (("control", ~sample.treated), ("treated", sample.treated)):
-            p, weight, records = e[rows], sample.weight[rows], sample.records
-            with np.errstate(divide="ignore", invalid="ignore"):
-                factor = (1 if self.estimand == "ate" else p) / (p if arm == "treated" else 1 - p)
-                squares = sample.total(records.weight**2 / records.count)[rows]
-                effective = (weight @ factor) ** 2 / (squares @ factor**2)
-            quantiles = np.quantile(p, [0, 0.05, 0.5, 0.95, 1], weights=weight, method="inverted_cdf")
-            table[arm] = {
-                "n": sample.count[rows].sum(),
-                "effective_n": effective,
-                **dict(zip(["min", "5%", "median", "95%", "max"], quantiles, strict=True)),
-                "share_extreme": np.average((p < 0.05) | (p > 0.95), weights=weight),
-            }
-        return pd.DataFrame(table).T.rename_axis("arm")
+        return overlap_table(self.rows)
 
     @cached_property
-    def _fit(self) -> Fit:
-        return self._models.fit(self._sample)
-
-    def _row_sums(self) -> Sums:
-        sample, fitted = self._sample, self._fit.predictions
-        t, target = sample.treated, population(self.estimand, sample.treated)
-        weight = sample.weight / (sample.weight @ target)
-        share = weight * target
-        a1, b1, a0, b0 = (
-            weight * term for term in terms(self.estimator, self.estimand, t, sample.outcome, fitted)
-        )
-        e, mu0, mu1 = (share * prediction for prediction in fitted)
-        return Sums(
-            share, a1, b1, a0, b0, share * t, share * ~t, mu0, mu1, e, sample.count * t, sample.count * ~t
-        )
+    def cells(self) -> Cells:
+        return Cells(self.rows)
 
     @cached_property
-    def _cells(self) -> Cells:
-        return Cells(self._sample.covariates, self._row_sums())
+    def means(self) -> np.ndarray:
+        """The control arm's mean outcome, and the treated arm's."""
+        return self.rows.totals.sum(axis=1)
 
     @cached_property
-    def _cells_by_observation(self) -> Cells:
-        observed = {self.treatment: self._sample.treated, self.outcome: self._sample.outcome}
-        extra = {name: binary_covariate(name, values) for name, values in observed.items()}
-        return Cells({**self._sample.covariates, **extra}, self._row_sums())
-
-    @cached_property
-    def _total(self) -> Sums:
-        return self._cells.by(()).sums
+    def tolerance(self) -> float:
+        """A difference of means smaller than this is rounding error."""
+        return 1e-12 * float(np.abs(self.rows.totals).sum())
 
     @property
-    def _arm_means(self) -> np.ndarray:
-        return np.r_[self._total.a0 + self._total.b0, self._total.a1 + self._total.b1]
+    def uncertainty(self) -> Uncertainty | None:
+        return None if isinstance(self._uncertainty, NoIntervalError) else self._uncertainty
 
-    def _checked(self, by: Sequence[str]) -> Sequence[str]:
-        for name in by:
-            if name not in self._sample.covariates:
-                raise ValueError(
-                    f"No covariate named {name!r}. The study has: {listing(self.covariates, 60)}."
-                )
-            if self._sample.covariates[name].codes is None:
-                raise ValueError(
-                    f"{name!r} is continuous, so it has no strata. Give the study bins for it, "
-                    f"as in bins={{{name!r}: 3}}, or list it in categorical=."
-                )
-        return by
+    def table_of(self, strata: Strata, level: float = 0.95) -> pd.DataFrame:
+        low, high = self._limits(strata, level)
+        return strata.table(self.contrast).assign(low=low, high=high)
 
-    def _margin(self, by: Sequence[str]) -> Strata:
-        """Sum by covariates and, where they are named, by the treatment and the outcome."""
-        observed = any(name not in self._sample.covariates for name in by)
-        return (self._cells_by_observation if observed else self._cells).by(by)
-
-    def _strata(self, by: Sequence[str], where: Mapping[str, Any] | None = None, pool: int = 0) -> Strata:
-        """Return the strata of `by` inside `where` that hold some of the estimand's population."""
-        strata = self._margin(list(dict.fromkeys([*by, *(where or ())])))
-        if where:
-            inside = strata.matches(where)
-            if not strata.sums.share[inside].any():
-                raise ValueError(f"Nobody in the study's population matches where={dict(where)!r}. Widen it.")
-            strata = strata.select(inside).by(by)
-        if self.treatment in by:
-            strata = replace(strata, split_by_arm=True)
-        if pool and np.isnan(self._total.n_treated[0]):
-            raise ValueError("Pooling needs counts of people. Give the table's weights as whole numbers.")
-        strata = strata.pool(pool) if pool else strata
-        if self.estimator == "ipw" and (lone := strata.smaller_arm == 0).any():
+    def require_uncertainty(self) -> Uncertainty:
+        if self.uncertainty is None:
+            self.interval()
             raise ValueError(
-                f"IPW has no effect to give in a stratum with one arm: {listing(strata.index[lone])}. "
-                'Give the space pool=10, use coarser strata, or use estimator="aipw".'
+                "A table of means or estimates holds no people, so its sampling error is unknown. Give a row per "
+                "person, or a posterior to Study.from_posterior."
             )
-        return strata.populated()
+        return self.uncertainty
 
-    @cached_property
-    def _tolerance(self) -> float:
-        """A margin smaller than this is rounding error."""
-        total = self._total
-        return 1e-12 * float(np.abs([total.a1, total.b1, total.a0, total.b0]).sum())
-
-    @cached_property
-    def _residual_sd(self) -> np.ndarray:
-        if self._source.means_only and not self.binary_outcome:
-            if self._source.outcome_sd is None:
-                raise ValueError(
-                    "This needs the outcome's spread. Give a row per person, or from_estimates with sd0 and sd1."
-                )
-            return np.array(self._source.outcome_sd)
-        sample, fitted = self._sample, self._fit.predictions
-        residual = (
-            sample.records.outcome - np.where(sample.treated, fitted.mu1, fitted.mu0)[sample.records.row]
-        )
-        squares = sample.total(sample.records.weight * residual**2)
-        return np.sqrt(np.bincount(sample.treated, squares) / np.bincount(sample.treated, sample.weight))
-
-    def _require_ratios(self) -> None:
+    def require_ratios(self) -> None:
         if self.negative_outcome:
             raise ValueError(
                 f"{self.outcome!r} can be negative, so confounding cannot be a ratio of its means. "
                 "Use Confounding(additive=True), which measures it in standard deviations."
             )
 
-    def _replicate(self, rng: np.random.Generator) -> "Study":
-        return replace(self, _sample=self._sample.reweighted(rng))
+    def totals_without(self, covariates: Sequence[str]) -> np.ndarray:
+        """Refit without some covariates, and return A and B by arm. The default models stand in for given ones."""
+        if (key := frozenset(covariates)) not in self._totals:
+            refits = key or self.rows.fitted.supplied.given
+            self._totals[key] = (self.rows.without(covariates) if refits else self.rows).totals
+        return self._totals[key]
+
+    @cached_property
+    def _uncertainty(self) -> Uncertainty | NoIntervalError | None:
+        if self._deviations:
+            return Posterior(self.rows, self._deviations)
+        if self.rows.source.means_only:
+            return None
+        try:
+            return Sandwich(self.rows)
+        except NoIntervalError as error:
+            return error.with_traceback(None)
+
+    def _limits(self, strata: Strata, level: float) -> np.ndarray:
+        if self.uncertainty is None:
+            return np.full((2, len(strata)), np.nan)
+        contrast = self.contrast
+        limits = self.uncertainty.limits(
+            lambda s: contrast.linked(*(m / s.share for m in s.means)), strata, level
+        )
+        return np.where(contrast.allows(np.minimum(*strata.sums.means)), contrast.unlink(limits), np.nan)
 
     def _summary(self) -> Summary:
-        return describe(self)
+        ratio = "" if self.contrast.null == 0 else ", as a ratio"
+        title = f"{self.estimand.upper()} of {self.treatment} on {self.outcome}{ratio}: {format_number(self.estimate)}"
+        if self.uncertainty:
+            title += " (95% interval {} to {})".format(*map(format_number, self.interval()))
+        sentences = describe(self.rows)
+        if isinstance(self._uncertainty, NoIntervalError):
+            sentences.append(str(self._uncertainty))
+        elif (
+            isinstance(self.uncertainty, Sandwich)
+            and self.estimator != "aipw"
+            and self.rows.fitted.is_supplied
+        ):
+            sentences.append(
+                f"With supplied models the interval is rough; {option('estimator', 'aipw')} has a valid one."
+            )
+        return Summary(title, sentences)
 
 
-def _check_method(estimator: str, estimand: str) -> None:
-    choice("estimator", estimator, ESTIMATORS)
+def _method(estimator: str, estimand: str, supplied: bool = False) -> Estimator:
+    choice("estimator", estimator, ["auto", *ESTIMATORS])
     choice("estimand", estimand, ESTIMANDS)
+    return ESTIMATORS[("aipw" if supplied else "imputation") if estimator == "auto" else estimator](estimand)
+
+
+def _contrast(scale: str) -> Contrast:
+    choice("scale", scale, CONTRASTS)
+    return CONTRASTS[scale]
+
+
+def _rows(method: Estimator, sample: Any, models: Any, source: Any) -> Rows:
+    return Rows(Fitted(sample, models), method, source)

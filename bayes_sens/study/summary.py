@@ -1,66 +1,60 @@
-"""What a study says of itself."""
-
-from typing import TYPE_CHECKING
+"""What a study says of how it was made."""
 
 import numpy as np
 
 from bayes_sens.core.checks import listing
-from bayes_sens.core.display import Summary, format_number
-from bayes_sens.study.models import one_arm_levels
-
-if TYPE_CHECKING:
-    from bayes_sens.study.study import Study
-
-FEW_IN_ARM = 5
-SPARSE_SHARE = 0.05
+from bayes_sens.core.terms import in_words
+from bayes_sens.study.overlap import effective_sizes, gaps, one_arm_levels
+from bayes_sens.study.rows import Rows
 
 
-def sparseness(study: "Study") -> list[str]:
-    """Warn where cell means rest on so few people that no interval can see their variance."""
-    if not study._fit.cell_means or study._source.means_only:
-        return []
-    cells = study._margin(study.covariates)
-    share = cells.sums.share[cells.smaller_arm < FEW_IN_ARM].sum()
-    note = (
-        f"{share:.0%} of the population is in cells with under {FEW_IN_ARM} people in an arm, so intervals are "
-        "too narrow. Merge rare levels, or adjust for fewer covariates."
-    )
-    return [note] * bool(share > SPARSE_SHARE)
-
-
-def describe(study: "Study") -> Summary:
-    source, sample, kinds = study._source, study._sample, study._fit.kinds
-    title = (
-        f"{study.estimand.upper()} of {study.treatment} on {study.outcome}: {format_number(study.estimate)}"
-    )
-    if np.isfinite(study.standard_error):
-        title += " (95% interval {} to {})".format(*map(format_number, study.interval()))
-    estimator = "imputation" if study.estimator == "imputation" else study.estimator.upper()
-    adjusted = ", ".join(study.covariates) or "nothing"
+def describe(rows: Rows) -> list[str]:
+    source, sample, method = rows.source, rows.sample, rows.method
+    adjusted = ", ".join(sample.covariates) or "nothing"
     if source.is_table:
-        return Summary(title, [f"By {estimator}, from a table of {source.rows:,} estimates by {adjusted}."])
-    total = study._total
+        return [
+            f"By {method.label}, from a table of {len(source.index):,} estimates by {adjusted}.",
+            *source.notes,
+        ]
+    (controls, treated), effective = np.bincount(sample.treated, sample.count), effective_sizes(rows)
     sentences = [
-        f"By {estimator}, on {source.rows:,} rows ({total.n_treated[0]:,.0f} treated, "
-        f"{total.n_control[0]:,.0f} controls), adjusted for {adjusted}.",
+        f"By {method.label}, on {len(source.index):,} rows ({treated:,.0f} treated, {controls:,.0f} controls), "
+        f"adjusted for {adjusted}.",
+        f"Once weighted to be alike, the arms have effective sizes of {effective[1]:,.0f} treated and "
+        f"{effective[0]:,.0f} controls.",
         *source.notes,
+        *models(rows),
     ]
-    if study.estimator != "ipw":
-        differ = kinds["mu0"] != kinds["mu1"]
-        both = (
-            f"{kinds['mu0']} (controls); {kinds['mu1']} (treated)" if differ else f"{kinds['mu0']}, per arm"
-        )
-        sentences.append(f"Outcome model: {both}.")
-    if study.estimator != "imputation":
-        sentences.append(f"Propensity model: {kinds['propensity']}.")
-    if binned := [name for name, c in sample.covariates.items() if c.cuts]:
-        sentences.append(f"The models see {', '.join(binned)} as a number and an indicator for each bin.")
-    if lone := one_arm_levels(sample, study.estimand):
+    arms = (0,) if method.of_treated else (0, 1)
+    if lone := [label for arm in arms for label, _ in one_arm_levels(rows, arm)]:
         sentences.append(f"One arm only, so the other is extrapolated: {listing(lone)}.")
-    if np.isnan(study.standard_error) and not source.means_only:
+    sentences += [f"The estimate rests on extrapolation: {problem}." for _, problem in gaps(rows)]
+    return sentences
+
+
+def models(rows: Rows) -> list[str]:
+    """Name the models that the estimator uses, and the terms in them."""
+    fitted, sentences = rows.fitted, []
+    used = {name: fitted.model(name) for name in fitted if rows.method.uses(name)}
+    if "mu0" in used:
+        control, treated = used["mu0"].words, used["mu1"].words
+        both = f"{control}, per arm" if control == treated else f"{control} (controls); {treated} (treated)"
+        sentences.append(f"Outcome model: {both}.")
+    if "propensity" in used:
+        sentences.append(f"Propensity model: {used['propensity'].words}.")
+    if all(model.design is None for model in used.values()) or (design := fitted.design) is None:
+        return sentences
+    if design.added:
         sentences.append(
-            "There is no interval, since some propensities are 0 or 1. Use a smoother propensity model."
+            f"Added to the main effects, as the data demand: {'; '.join(map(in_words, design.added))}."
         )
-    elif study.estimator != "aipw" and (study._models.learners or study._models.given):
-        sentences.append('With supplied models the interval is rough; estimator="aipw" has a valid one.')
-    return Summary(title, sentences + sparseness(study))
+    elif design.covariates:
+        chosen = "; the data demand no more" if fitted.supplied.terms == "auto" else ""
+        sentences.append(f"The terms are main effects{chosen}.")
+    levelled = {term[0].names[0] for term in design.added if "levels" in term[0].form}
+    whole = [
+        name for name, c in design.covariates.items() if c.values is not None and not (c.values % 1).any()
+    ]
+    if numbers := [name for name in whole if name not in levelled]:
+        sentences.append(f"Whole numbers read as amounts, not as categories: {', '.join(numbers)}.")
+    return sentences

@@ -1,16 +1,14 @@
 """How much confounding each measured covariate would cause if it were hidden."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from bayes_sens.core.checks import listing, names
-from bayes_sens.core.wording import natural
-from bayes_sens.spaces import Confounding, bind, undecided
+from bayes_sens.core.checks import names
+from bayes_sens.spaces import Confounding, undecided
 from bayes_sens.study import Study
-from bayes_sens.study.models import Models
+from bayes_sens.study.omission import omissions
 
 
 def covariate_benchmarks(study: Study, *, covariates: Sequence[str] | None = None) -> pd.DataFrame:
@@ -20,36 +18,24 @@ def covariate_benchmarks(study: Study, *, covariates: Sequence[str] | None = Non
     `sigma`, their root mean square distance from no confounding, to use as a prior's scale; `tau`, the
     estimate if a hidden confounder did the same again; and `estimate_without`.
 
-    Predictions made elsewhere cannot be refitted, so the default models stand in for them.
+    Dummy columns of which nobody has two are one factor, with one row. Predictions made elsewhere cannot be
+    refitted, so the default models stand in for them.
+
+    Examples
+    --------
+    >>> bs.covariate_benchmarks(study)["sigma"].idxmax()
+    'age'
     """
-    chosen = study.covariates if covariates is None else names("covariates", covariates)
-    if unknown := set(chosen) - set(study.covariates):
-        raise ValueError(
-            f"No covariate named {listing(unknown)}. The study has: {listing(study.covariates, 60)}."
-        )
-    problem = bind(study, Confounding(additive=study.negative_outcome), undecided(study))
-    (block,) = problem.blocks
-    full = replace(study, _models=replace(study._models, given={})) if study._models.given else study
-    rows = []
-    for name in chosen:
-        others = {other: covariate for other, covariate in full._sample.covariates.items() if other != name}
-        reduced = replace(
-            full,
-            _sample=replace(full._sample, covariates=others),
-            _models=full._models if others else Models(),
-        )
-        missed = full._arm_means - reduced._arm_means
-        per_unit = (
-            np.abs(problem.slope) if block.kind == "shifts" else np.r_[reduced._total.b0, reduced._total.b1]
-        )
-        move = np.divide(missed, per_unit, out=np.zeros(2), where=block.free & (per_unit != 0))
-        point = block.assumed + move
-        rows.append(
-            {label: value[0] for label, value in natural(block, point).items()}
-            | {
-                "sigma": np.sqrt(np.sum(move**2) / max(block.free.sum(), 1)),
-                "tau": problem.tau(point),
-                "estimate_without": reduced.estimate,
-            }
-        )
-    return pd.DataFrame(rows, pd.Index(chosen, name="covariate"))
+    decision = undecided(study)
+    problem = Confounding.suited(study).bind(study, decision)
+    (block,), rows = problem.blocks, {}
+    for omitted in omissions(study, None if covariates is None else names("covariates", covariates)):
+        point = omitted.point(block)
+        rows[omitted.name] = [
+            *block.in_units(point),
+            np.sqrt(np.sum((point - block.assumed) ** 2) / max(block.free.sum(), 1)),
+            problem.tau(point),
+            omitted.estimate,
+        ]
+    columns = [*block.variables, "sigma", "tau", "estimate_without"]
+    return pd.DataFrame(rows.values(), pd.Index(list(rows), name="covariate"), columns, dtype=float)

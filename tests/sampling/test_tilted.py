@@ -162,7 +162,7 @@ def test_mcse_matches_the_spread_over_seeds(simulation, case):
 @pytest.mark.parametrize("case", [case for case in CASES if case.bsv], ids=str)
 def test_posterior_draws_are_reversals_with_the_reference_mean(simulation, case):
     result = bs.bsv(simulation, case.space, case.prior, delta=case.delta, draws=2000)
-    problem, points = result.worst._problem, np.concatenate(result._drawn.posterior.points)
+    problem, points = result.worst.problem, np.concatenate(result._drawn.posterior.points)
     sensitivity = np.exp(-problem.divergence(points))
     assert len(np.unique(points, axis=0)) == 2000
     assert problem.reverses(points).all()

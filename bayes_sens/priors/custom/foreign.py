@@ -37,9 +37,9 @@ def _distribution(prior: Any) -> Any:
     return variable
 
 
-def from_extras(prior: Any, dims: tuple[str, ...]) -> Any:
+def from_extras(prior: Any, dims: tuple[str, ...], name: str) -> Any:
     inner = prior = deepcopy(prior)
     while hasattr(inner, "dist"):  # a Scaled takes its dims from what it scales
         inner = inner.dist
     inner.dims = inner.dims or dims
-    return prior.create_variable("value")
+    return prior.create_variable(name)

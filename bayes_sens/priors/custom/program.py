@@ -1,6 +1,8 @@
 """A problem's priors as one PyMC model."""
 
 from functools import cached_property
+from inspect import signature
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,8 @@ from pymc.distributions.shape_utils import change_dist_size
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.traversal import ancestors, general_toposort
 
-from bayes_sens.core.problem import Block, Problem
+from bayes_sens.core.blocks import Block
+from bayes_sens.core.problem import Problem
 from bayes_sens.priors.choice import Chosen, prior_name
 from bayes_sens.priors.context import PriorContext
 from bayes_sens.priors.custom import foreign
@@ -30,7 +33,16 @@ class Program:
         self.extras: list[Any] = []  # a custom prior's other variables, such as hyperparameters
         self.rows: dict[int, Any] = {}  # the row that every FromDraws of a length takes
         with pm.Model(coords=coords, model=None) as model:
-            for block, prior, law in zip(problem.blocks, chosen.priors, chosen.laws, strict=True):
+            if chosen.whole:
+                model.name = "prior"
+                values = _values(chosen.priors[0], problem, model)
+                self.extras = [v for v in model.unobserved_RVs if not any(v is value for value in values)]
+                for value, block in zip(values, problem.blocks, strict=True):
+                    _register_unnamed(value, model)
+                    self.values.append(_plain(value, block))
+            for block, prior, law in (
+                () if chosen.whole else zip(problem.blocks, chosen.priors, chosen.laws, strict=True)
+            ):
                 # A nested model would give the prefix too, but pymc-extras cannot remove a variable from one.
                 model.name = f"{block.name}_prior" if problem.parts else "prior"
                 before = set(model.unobserved_RVs)
@@ -77,23 +89,57 @@ def _plain(value: Any, block: Block) -> Any:
     return (value.transpose(*block.dims) if set(value.dims) == set(block.dims) else value).values
 
 
-def _value(prior: Any, block: Block, model: Any) -> Any:
+def named_value(given: Any, name: str, context: PriorContext) -> Any:
+    """Return a number, a scalar distribution or a function's value as a variable of the current model."""
+    model = pm.modelcontext(None)
+    if isinstance(given, Real):
+        return pt.as_tensor(np.float64(given))
+    value = _value(given, context.block, model, scalar=name)
+    if value.name is None and is_random(value) and value not in model.basic_RVs:
+        model.register_rv(value, name)
+    if value.ndim and not callable(given):
+        raise ValueError(f"{name} must be a number or a distribution of one number, with no shape or dims.")
+    return value
+
+
+def _values(prior: Any, problem: Problem, model: Any) -> list[Any]:
+    """Call a prior for a whole Joint, with the parts' contexts as one list or as an argument each."""
+    contexts = [PriorContext(block) for block in problem.blocks]
+    required = [
+        p for p in signature(prior).parameters.values() if p.default is p.empty and p.kind != p.VAR_KEYWORD
+    ]
+    together = len(required) == 1 and required[0].kind != required[0].VAR_POSITIONAL
+    values = prior(contexts) if together else prior(*contexts)
+    if not isinstance(values, list | tuple) or len(values) != len(contexts):
+        raise ValueError(
+            f"The prior {prior_name(prior)} is for the whole Joint, so it must return {len(contexts)} values, "
+            "one per part. Or give a list of priors, one per part."
+        )
+    return [_tensor(value, prior, block, model) for value, block in zip(values, problem.blocks, strict=True)]
+
+
+def _value(prior: Any, block: Block, model: Any, scalar: str = "") -> Any:
+    """Return a prior's variable, with the block's shape unless it is the `scalar` of that name."""
+    shape, dims = ((), ()) if scalar else (block.shape, block.dims)
     if hasattr(prior, "create_variable"):
-        return foreign.from_extras(prior, block.dims)
+        return foreign.from_extras(prior, dims, scalar or "value")
     if hasattr(prior, "to_pymc"):
-        prior = foreign.from_preliz(prior, block.shape)
+        prior = foreign.from_preliz(prior, shape)
     if isinstance(prior, pt.TensorVariable) or has_dims(prior):
         _require_own(prior, model)
         (copy,) = copied([prior])
         if copy.ndim or not is_random(copy):
             return copy
-        return change_dist_size(drawn(copy), block.shape)
+        return change_dist_size(drawn(copy), shape)
     if not callable(prior):
         raise TypeError(
             "A prior is one of bayes_sens.priors, a function of a PriorContext, a PyMC .dist(), or a PreliZ or "
             f"pymc-extras prior; got {type(prior).__name__}. Wrap draws in priors.FromDraws."
         )
-    value = prior(PriorContext(block))
+    return _tensor(prior(PriorContext(block)), prior, block, model)
+
+
+def _tensor(value: Any, prior: Any, block: Block, model: Any) -> Any:
     if isinstance(value, np.ndarray):
         value = pt.as_tensor(value)
     if not (isinstance(value, pt.TensorVariable) or has_dims(value)):

@@ -16,7 +16,6 @@ from bayes_sens.core.columns import (
     encode,
     label,
     label_key,
-    looks_like_counts,
     numbers,
     require_columns,
     row_weights,
@@ -107,19 +106,6 @@ def read_evidence(
     levels = [np.array(part.levels)[part.take(examples).codes] for part in parts]
     labels = [", ".join(combination) for combination in zip(*levels, strict=True)] or ["all"]
     return Evidence(data, dict(columns), tuple(group), population, labels, weight, sampled, hits, margin)
-
-
-def are_survey_weights(data: pd.DataFrame, name: str) -> bool:
-    """Tell survey weights from counts, or raise where whole numbers could be either."""
-    weight = row_weights(complete_rows(data, [name])[0][name])
-    if (weight % 1).any():
-        return True
-    if looks_like_counts(data, name, weight):
-        return False
-    raise ValueError(
-        f"{name!r} holds whole numbers, which could be counts of people or rounded survey weights. "
-        f'For counts, pass counts={name!r} instead of weights=. For survey weights, add weight_type="sampling".'
-    )
 
 
 def _events(column: pd.Series, totals: np.ndarray) -> np.ndarray:

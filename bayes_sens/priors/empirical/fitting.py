@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from bayes_sens.core.blocks import Block
 from bayes_sens.core.checks import listing
 from bayes_sens.core.display import Displayed, Summary, format_number
-from bayes_sens.core.problem import Block
 from bayes_sens.priors.empirical.evidence import Evidence
 from bayes_sens.priors.empirical.likelihood import LEAST_CONCENTRATION, average, maximise
 from bayes_sens.priors.empirical.tally import Tally
@@ -57,7 +57,7 @@ def fit_law(evidence: Evidence, block: Block, tally: Tally, given: float | None)
         fate = f"keep {_percent(alpha[0, unseen].sum() / k)} of the prior's mean" if events is None else None
         notes += (
             f"Strata without evidence ({unseen.sum():,} of {unseen.size:,}) {fate or 'get a uniform prior'}: "
-            f"{listing(block.strata.index[unseen], 4)}.",
+            f"{listing(block.axis.index[unseen], 4)}.",
         )
     if events is None:
         return Fitted(FittedDirichlet(alpha[0], notes=notes), k, tally)
@@ -153,7 +153,7 @@ class EmpiricalFit(Displayed):
 
     @classmethod
     def _from(cls, space: str, block: Block, fitted: Fitted, labels: list[str]) -> "EmpiricalFit":
-        law, tally, strata = fitted.law, fitted.tally, block.strata.index
+        law, tally, strata = fitted.law, fitted.tally, block.axis.index
         people, names = tally.people, pd.Index(labels, name="population")
         if isinstance(law, FittedBeta):
             mean, parameters = law.alpha / (law.alpha + law.beta), {"alpha": law.alpha, "beta": law.beta}

@@ -3,16 +3,14 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal
 
-import pandas as pd
-
+from bayes_sens.core.blocks import Block, Risks, Shares
 from bayes_sens.core.checks import choice, names, positive, whole
-from bayes_sens.core.problem import Block
+from bayes_sens.core.columns import are_counts, as_frame, complete_rows, row_weights
 from bayes_sens.priors.builtin import BuiltIn
-from bayes_sens.priors.empirical.evidence import Recoding, are_survey_weights, read_evidence
+from bayes_sens.priors.empirical.evidence import Recoding, read_evidence
 from bayes_sens.priors.empirical.fitting import EmpiricalFit, Fitted, fit_law
 from bayes_sens.priors.empirical.tally import tally
 from bayes_sens.priors.laws import Law
-from bayes_sens.spaces import Space, bind, undecided
 from bayes_sens.study import Study
 
 
@@ -34,8 +32,7 @@ class Empirical(BuiltIn):
         Sets k instead of fitting it. The evidence then gives only the mean, and needs no `group`.
     weights, weight_type
         A column of survey weights. They set the shares; the sample size is Kish's effective one. Whole
-        numbers are read as counts where the table is plainly one of counts, and otherwise raise until
-        `weight_type` says which they are.
+        numbers could be counts of people too, so they need `weight_type`.
     counts
         A column of numbers of people. The table is then the same as its expanded rows.
     events, totals
@@ -55,11 +52,11 @@ class Empirical(BuiltIn):
     Dhawan et al. (2026), arXiv 2605.07993, section 6.1: the empirical BSV.
     """
 
-    _kinds = ("shares", "risks")
+    _suits = (Shares, Risks)
 
     def __init__(
         self,
-        evidence: pd.DataFrame,
+        evidence: Any,
         *,
         group: str | Sequence[str] | None = None,
         concentration: float | None = None,
@@ -85,8 +82,9 @@ class Empirical(BuiltIn):
             if not isinstance(mapping, Mapping | None):
                 raise TypeError(f"{option} must be a dict keyed by column name; got {mapping!r}.")
         size = _size_column(weights, counts, events, totals)
-        sampled = weights is not None and (
-            are_survey_weights(evidence, weights) if weight_type == "auto" else weight_type == "sampling"
+        evidence = as_frame(evidence)
+        sampled = weights is not None and not are_counts(
+            weights, row_weights(complete_rows(evidence, [weights])[0][weights]), weight_type
         )
         self._concentration = None if concentration is None else positive("concentration", concentration)
         self._arm = None if arm is None else whole("arm", arm, 0, 1)
@@ -103,9 +101,9 @@ class Empirical(BuiltIn):
         )
         self._fits: dict[Hashable, Fitted] = {}
 
-    def fit(self, study: Study, space: Space) -> EmpiricalFit:
+    def fit(self, study: Study, space: Any) -> EmpiricalFit:
         """Return the prior that `bsv` would use in this space, beside the evidence for it."""
-        problem = bind(study, space, undecided(study))
+        problem = space.bind(study)
         if problem.parts:
             raise ValueError("Each part of a Joint has a prior of its own. Fit one part at a time.")
         (block,) = problem.blocks
@@ -113,6 +111,10 @@ class Empirical(BuiltIn):
         return EmpiricalFit._from(problem.name, block, self._fitted(block), self._evidence.populations)
 
     def _law(self, block: Block) -> Law:
+        if block.per_arm:
+            raise ValueError(
+                "Evidence describes one arm at a time. Use a Joint of an OutcomeShift for each arm."
+            )
         return self._fitted(block).law
 
     def _fitted(self, block: Block) -> Fitted:
@@ -149,13 +151,13 @@ def _size_column(
 
 def _identity(block: Block) -> Hashable:
     """Return all that a fit depends on. Bootstrap replicates, which differ only in their sums, share it."""
-    covariates, subject = block.strata.covariates.values(), dict(block.subject)
+    covariates, subject = block.axis.covariates.values(), dict(block.subject)
     where = subject.pop("where", {}).values()
     return (
-        block.kind,
+        type(block).__name__,
         tuple((c.name, c.levels, c.cuts, None if c.codes is None else c.codes.tobytes()) for c in covariates),
-        block.strata.stratum_of.tobytes(),
-        block.strata.pooled,
+        block.axis.stratum_of.tobytes(),
+        block.axis.pooled,
         tuple(subject.items()),
         tuple((c.name, c.levels, c.cuts, c.code_of(level)) for c, level in where),
     )

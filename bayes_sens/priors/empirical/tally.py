@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bayes_sens.core.blocks import Block, Shares
 from bayes_sens.core.checks import listing
 from bayes_sens.core.columns import MISSING, Covariate
-from bayes_sens.core.problem import Block
 from bayes_sens.priors.empirical.evidence import Evidence
 
 MAX_CELLS = 10_000_000
@@ -25,7 +25,7 @@ class Tally:
 
 def tally(evidence: Evidence, block: Block, arm: int | None, missing: str) -> Tally:
     """`arm` is the arm of every row, where the evidence has no column to say so."""
-    strata, shape = block.strata, (len(evidence.populations), len(block.strata))
+    strata, shape = block.axis, (len(evidence.populations), len(block.axis))
     if shape[0] * shape[1] > MAX_CELLS:
         raise ValueError(
             f"{shape[0]:,} populations by {shape[1]:,} strata pass the limit of {MAX_CELLS:,} cells. "
@@ -116,7 +116,7 @@ def _require_indicator(evidence: Evidence, column: Covariate) -> None:
 
 def _conditions(evidence: Evidence, block: Block, arm: int | None) -> list[tuple[Covariate, int]]:
     """Return the levels that a row must have to speak of this block's outcome."""
-    if block.kind == "shares":
+    if isinstance(block, Shares):
         return []
     if not block.subject:
         raise ValueError(f"Empirical serves shares of strata and outcome rates, not {block.noun}. Use Beta.")
@@ -140,9 +140,9 @@ def _conditions(evidence: Evidence, block: Block, arm: int | None) -> list[tuple
 def _check_group(evidence: Evidence, block: Block) -> None:
     """Refuse a covariate that the group fixes, under its own name or another: populations differ by design."""
     count = len(evidence.populations)
-    for name, covariate in block.strata.covariates.items():
+    for name, covariate in block.axis.covariates.items():
         fixed = evidence.column_of(name) in evidence.group
-        if not fixed and block.kind == "shares" and count > 1:
+        if not fixed and isinstance(block, Shares) and count > 1:
             codes = evidence.coded(covariate).codes
             rows = (codes >= 0) & (evidence.population >= 0)
             occurs = np.zeros((count, len(covariate.levels)), bool)

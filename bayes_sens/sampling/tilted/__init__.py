@@ -1,5 +1,5 @@
 """Importance sampling from a prior tilted towards reversals: Dirichlet, Beta and normal, at any rarity."""
 
-from bayes_sens.sampling.tilted.sampler import applies, prior_draws, sample
+from bayes_sens.sampling.tilted.sampler import applies, sample
 
-__all__ = ["applies", "prior_draws", "sample"]
+__all__ = ["applies", "sample"]

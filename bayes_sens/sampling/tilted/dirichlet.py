@@ -77,14 +77,10 @@ class DirichletProposal:
         limits = math.log(falling.min() / rising.max()), math.log(falling.max() / rising.min())
         self._balance = TruncatedBeta(*self._totals, *limits)
 
-    @staticmethod
-    def prior_draws(problem: Problem, law: Any, size: int, rng: np.random.Generator) -> np.ndarray:
-        return dirichlet(law.alpha, size, rng).T
-
     def weighted(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Return reversing shares, and log weights whose exponentials have mean 1."""
         if not len(self._up):
-            return self.prior_draws(self._problem, self._law, size, rng), np.zeros(size)
+            return self._law.draw(size, rng), np.zeros(size)
         split, (a_up, a_down) = self._split, self._totals
         mass = np.empty((len(self._alpha), size))
         up, down = gammas(self._alpha[:split], size, rng, mass[:split]), mass[split:]

@@ -38,7 +38,7 @@ class Coordinates:
         rising = problem.slope[free] > 0
         self.tilted: Callable[[np.ndarray], Tilted]
         if isinstance(law, NormalLaw):
-            self.origin, self.unit = law.centre[free], np.where(rising, law.sigma, -law.sigma)
+            self.origin, self.unit = law.centre[free], np.where(rising, 1, -1) * law.sigma[free]
             bounds = np.sort((np.array([law.lower, law.upper])[:, free] - self.origin) / self.unit, axis=0)
             self.tilted = partial(TiltedNormal, *bounds)
         else:
@@ -77,13 +77,6 @@ class IndependentProposal:
         side = np.argsort(np.argsort(y.slope)) % 2
         self._halves = np.array([1.0 - side, side])
         self._weight = problem.blocks[0].weight[problem.free]
-
-    @staticmethod
-    def prior_draws(problem: Problem, law: Any, size: int, rng: np.random.Generator) -> np.ndarray:
-        if not problem.free.any():
-            return np.tile(problem.assumed, (size, 1))
-        y = Coordinates(problem, law)
-        return y.points(y.tilted(0 * y.slope).draw(size, rng))
 
     def weighted(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         y = self._family.draw(size, rng)

@@ -10,6 +10,7 @@ from bayes_sens.core.problem import Problem
 from bayes_sens.priors.choice import Chosen
 from bayes_sens.priors.laws import BetaLaw, DirichletLaw, NormalLaw
 from bayes_sens.sampling.contract import Draws, Estimate, Groups, SamplingError, in_chains
+from bayes_sens.sampling.prior import prior_alone
 from bayes_sens.sampling.tilted.dirichlet import DirichletProposal
 from bayes_sens.sampling.tilted.independent import IndependentProposal
 from bayes_sens.sampling.tilted.moments import Moments, batch_size
@@ -43,19 +44,9 @@ def sample(problem: Problem, prior: Chosen, draws: int, seed: np.random.SeedSequ
     return Estimate("tilted", value, mcse, tally.ess, log_p, log_p_mcse, tally.ess / tally.count, groups)
 
 
-def prior_draws(problem: Problem, prior: Chosen, size: int, rng: np.random.Generator) -> np.ndarray:
-    points, kind = np.empty((size, len(problem.assumed))), _kind(prior)
-    for batch in np.array_split(points, -(-size // batch_size(points.shape[1], size))):
-        batch[:] = kind.prior_draws(problem, prior.laws[0], len(batch), rng)
-    return points
-
-
-def _kind(prior: Chosen) -> type[Proposal]:
-    return DirichletProposal if isinstance(prior.laws[0], DirichletLaw) else IndependentProposal
-
-
 def _proposal(problem: Problem, prior: Chosen) -> Proposal:
-    return _kind(prior)(problem, prior.laws[0])
+    law = prior.laws[0]
+    return (DirichletProposal if isinstance(law, DirichletLaw) else IndependentProposal)(problem, law)
 
 
 def _generator(seed: np.random.SeedSequence | int) -> np.random.Generator:
@@ -72,4 +63,4 @@ def _groups(problem: Problem, prior: Chosen, draws: int, seed: int) -> Groups:
         points, log_weight = proposal.weighted(size, rng)
         kept = points[log_weight + rng.standard_exponential(size) > ceiling][: draws - filled]
         posterior[filled : (filled := filled + len(kept))] = kept
-    return Groups(Draws(in_chains(prior_draws(problem, prior, draws, rng))), Draws(in_chains(posterior)))
+    return Groups(prior_alone(problem, prior, draws, [rng])[0].prior, Draws(in_chains(posterior)))

@@ -1,0 +1,196 @@
+"""Add terms to a design, one at a time, while a score test demands one.
+
+Every response shares the terms. So one that predicts the treatment well and the outcome weakly, which biases an
+estimate most for how hard it is to see, still enters the outcome model.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtri
+
+from bayes_sens.core.regression import SEPARATION_PENALTY, Regression, fit_regression
+from bayes_sens.core.terms import MAX_COLUMNS, Design, Term, columns_of, names_in, width
+
+LEVEL = 0.05  # for each of: forms of one covariate, pairs, and longer products
+MAX_ADDED = 30
+SHORTLIST = 24  # products that are tested in full in a round
+ALL_TRIPLES = 50_000_000  # rows times columns of all the pairs, up to which every triple is screened
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """What one regression predicts. Arrays cover every row of the design, and `rows` picks those that it fits."""
+
+    rows: np.ndarray
+    y: np.ndarray  # the mean of each row's people
+    logistic: bool
+    count: np.ndarray  # people
+    squares: np.ndarray  # the sum of their squared weights
+    scatter: Any = 0.0  # and of their squared weights times their squared distance from y
+    penalty: float = SEPARATION_PENALTY
+
+    @cached_property
+    def room(self) -> float:
+        """The most columns that added terms may bring a model to."""
+        people = self.count[self.rows]
+        events = people @ self.y[self.rows]
+        return min(events, people.sum() - events) / 2 if self.logistic else people.sum() / 1.5
+
+    def fit(self, design: Design, start: np.ndarray | None = None) -> "Fit":
+        columns = max(end for end in design.ends if end <= max(self.room, design.ends[0]))
+        rows = slice(None) if self.rows.all() else self.rows
+        matrix = design.matrix[:, :columns]
+        regression = fit_regression(
+            matrix if isinstance(rows, slice) else np.compress(rows, matrix.T, axis=1).T,
+            self.y[rows],
+            design.weight[rows],
+            logistic=self.logistic,
+            main=design.ends[0],
+            penalty=self.penalty,
+            start=None if start is None else start[rows],
+        )
+        return Fit(self, design, matrix, regression)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    response: Response
+    design: Design
+    matrix: np.ndarray
+    regression: Regression
+
+    @cached_property
+    def logits(self) -> np.ndarray:
+        return self.regression.linear_predictor(self.matrix).clip(-8, 8)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return self.regression.predict(self.matrix)
+
+    @cached_property
+    def link(self) -> np.ndarray:
+        return self.values * (1 - self.values) if self.regression.logistic else np.ones(len(self.matrix))
+
+    @cached_property
+    def score(self) -> np.ndarray:
+        return self.design.weight * (self.response.y - self.values) * self.response.rows
+
+    @cached_property
+    def variance(self) -> np.ndarray:
+        """Of each row's score. Either estimate alone would take a rare event, or its absence, for a finding."""
+        response, residual = self.response, (self.response.y - self.values) ** 2
+        if self.regression.logistic:
+            residual = (residual + self.link) / 2
+        rounding = 1e-16 * np.mean(response.y**2)
+        return (response.squares * (residual + rounding) + response.scatter) * response.rows
+
+    @cached_property
+    def _projection(self) -> tuple[np.ndarray, np.ndarray]:
+        weight = self.design.weight[self.response.rows]
+        features = self.matrix[self.response.rows] @ self.regression.root()
+        return features, features.T * (weight * self.link[self.response.rows] / weight.sum())
+
+    def test(self, columns: np.ndarray, cluster: np.ndarray | None) -> tuple[float, int]:
+        """Return the score statistic for adding these columns, and its degrees of freedom."""
+        rows, (features, projector) = self.response.rows, self._projection
+        if self.design.ends[-1] + columns.shape[1] > self.response.room:
+            return 0.0, 0
+        columns, variance = columns[rows], self.variance[rows]
+        new = columns - features @ (projector @ columns)
+        if cluster is None:
+            information = new.T @ (new * variance[:, None])
+        else:
+            sums = np.array([np.bincount(cluster[rows], self.score[rows] * column) for column in new.T])
+            information = sums @ sums.T
+        values, axes = np.linalg.eigh(information)
+        kept = values > 1e-9 * (variance @ columns**2).max()
+        return float(np.sum((self.score[rows] @ new @ axes[:, kept]) ** 2 / values[kept])), int(kept.sum())
+
+
+def select_terms(
+    design: Design, responses: Sequence[Sequence[Response]], cluster: np.ndarray | None = None
+) -> tuple[Design, list[list[Fit]]]:
+    """Return the design with the terms that the data demand, and its fits.
+
+    The statistics of the responses in one list, such as the outcome in each arm, are summed.
+    """
+    fits = [[response.fit(design) for response in group] for group in responses]
+    forms: list[Term] = [(form,) for form in design.forms()]
+    shared = {name for name in design.covariates if _is_of_clusters(design, name, cluster)}
+
+    def excess(term: Term, level: float) -> float:
+        """Return the best statistic over its critical value."""
+        columns, by = columns_of(term), cluster if shared.issuperset(names_in(term)) else None
+        tests = [np.sum([fit.test(columns, by) for fit in group], axis=0) for group in fits]
+        return max(statistic / chdtri(df, level / len(fits)) if df else 0.0 for statistic, df in tests)
+
+    while len(design.added) < MAX_ADDED:
+        waiting = {term: LEVEL / len(forms) for term in forms if term not in design.added}
+        waiting |= _promising_products(design, fits)
+        before = design
+        while len(design.added) < MAX_ADDED:
+            passed = {term: value for term, level in waiting.items() if (value := excess(term, level)) > 1}
+            if not passed:
+                break
+            best = max(passed, key=passed.__getitem__)
+            waiting = {term: waiting[term] for term in passed if term is not best}
+            design = design.changed([*design.added, best])
+            fits = [[fit.response.fit(design, fit.logits) for fit in group] for group in fits]
+            if len(best) == 1 and best[0].finer:
+                forms += [(finer,) for finer in design.spline(best[0].names[0], best[0].finer)]
+        if design is before:
+            break
+    return design, fits
+
+
+def _is_of_clusters(design: Design, name: str, cluster: np.ndarray | None) -> bool:
+    """Whether a covariate is the same throughout each cluster, so that only clusters can vouch for its terms."""
+    if cluster is None:
+        return False
+    covariate, first = design.covariates[name], np.unique(cluster, return_index=True)[1]
+    values = np.asarray(covariate.codes if covariate.values is None else covariate.values)
+    return bool((values == values[first][cluster]).all())
+
+
+def _promising_products(design: Design, fits: Sequence[Sequence[Fit]]) -> dict[Term, float]:
+    """Rank every product of a term and a covariate by a rough score test. Return the best, with their levels."""
+    mains, pairs = [main for main in design.mains if width((main,))], design.pairs()
+    if len(mains) < 2:
+        return {}
+    all_triples = sum(map(width, pairs)) <= min(ALL_TRIPLES / len(design.weight), 2 * MAX_COLUMNS)
+    stems = list(
+        dict.fromkeys([*((main,) for main in mains), *design.added, *(pairs if all_triples else ())])
+    )
+    left, right = np.vstack([columns_of(stem).T for stem in stems]), design.matrix[:, 1 : design.ends[0]]
+    starts = [np.cumsum([0, *map(width, terms)])[:-1] for terms in (stems, [(main,) for main in mains])]
+    sizes = np.outer([width(stem) for stem in stems], [width((main,)) for main in mains])
+    deviates, squared = np.full(sizes.shape, -np.inf), left**2
+    for group in fits:
+        squares = sum(
+            (left @ (right * fit.score[:, None])) ** 2
+            / (squared @ (right**2 * fit.variance[:, None]) + 1e-300)
+            for fit in group
+        )
+        summed = np.add.reduceat(np.add.reduceat(squares, starts[0]), starts[1], axis=1)
+        deviates = np.maximum(deviates, np.sqrt(summed) - np.sqrt(sizes * len(group)))
+    found: dict[frozenset[Any], Term] = {}
+    known = set(map(frozenset, design.added))
+    for stem, main in zip(*np.unravel_index(np.argsort(-deviates, axis=None), sizes.shape), strict=True):
+        if len(found) == SHORTLIST or deviates[stem, main] < 0.5:
+            break
+        term, names = (*stems[stem], mains[main]), names_in(stems[stem])
+        if (
+            mains[main].names[0] not in names
+            and sizes[stem, main] <= MAX_COLUMNS
+            and frozenset(term) not in known
+        ):
+            found.setdefault(frozenset(term), term)
+    longer = (len(stems) - len(mains)) * len(mains)
+    return {
+        term: LEVEL / (len(pairs) if set(term) <= set(mains) and len(term) == 2 else longer)
+        for term in found.values()
+    }

@@ -1,0 +1,98 @@
+"""The effect under a prior and sampling error together: a mixture, over violations, of its sampling law at each."""
+
+import math
+import zlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayes_sens.core.problem import Problem
+from bayes_sens.core.spread import Noise, RootNoise, Spread
+from bayes_sens.priors.choice import Chosen
+from bayes_sens.priors.support import Batch
+from bayes_sens.sampling import tilted
+from bayes_sens.sampling.contract import MAX_VALUES, Groups, SamplingError, as_draws
+from bayes_sens.sampling.prior import prior_alone
+
+DRAWS = 20_000
+ENOUGH = 100  # effective draws behind p_wrong, below which it is sought further out in the prior's tail
+STEPS, STEP_DRAWS, STEP_SHARE = 12, 4000, 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    problem: Problem
+    prior: Chosen
+    noise: Noise
+    groups: Groups  # its `prior` holds the violations
+    outside: float
+    seed: int
+
+    @classmethod
+    def of(cls, problem: Problem, prior: Chosen, noise: Noise, seed: int, draws: int = DRAWS) -> "Mixture":
+        """A part under a built-in prior gets the same draws alone as in a Joint."""
+        if not problem.blocks:
+            return cls(problem, prior, noise, Groups(as_draws(Batch(np.empty((1, 0)))), None), 0.0, seed)
+        draws = min(draws, MAX_VALUES // len(problem.assumed))
+        seeds = [[seed, zlib.crc32(part.name.encode())] for part in problem.parts or [problem]]
+        return cls(problem, prior, noise, *prior_alone(problem, prior, draws, seeds), seed)
+
+    @cached_property
+    def batch(self) -> Batch:
+        assert self.groups.prior is not None
+        extras = {name: np.concatenate(values) for name, values in self.groups.prior.extras.items()}
+        return Batch(np.concatenate(self.groups.prior.points), extras)
+
+    @cached_property
+    def spread(self) -> Spread:
+        return self.problem.spread(self.batch.points, self.noise)
+
+    def quantile(self, level: float) -> float:
+        weight = np.full(len(self.batch), 1 / len(self.batch))
+        return float(self.problem.decision.contrast.unlink(self.spread.quantile(level, weight)))
+
+    @cached_property
+    def wrong(self) -> tuple[float, float]:
+        """p_wrong, and its Monte Carlo error."""
+        law = self.prior.laws[0] if len(self.prior.laws) == 1 else None
+        if isinstance(self.noise, RootNoise) and law and (nodes := law.nodes()):
+            return float(nodes[1] @ self._tails(self.problem.spread(nodes[0], self.noise))), 0.0
+        points, tails = self.batch.points, self._tails(self.spread)
+        mass, total, variance = 1.0, 0.0, 0.0
+        for step in range(STEPS if law and isinstance(self.noise, RootNoise) else 0):
+            if tails.sum() ** 2 > ENOUGH * (tails @ tails) or mass < 1e-3 * total:
+                break
+            margins = self.problem.margin(points)
+            cut = np.quantile(margins, STEP_SHARE)
+            if not (further := self._beyond(cut if step < STEPS - 1 else min(cut, 0), step)):
+                break
+            nearer = mass * tails * (margins > cut)
+            total, variance = total + nearer.mean(), variance + nearer.var() / len(nearer)
+            mass, points = further
+            tails = self._tails(self.problem.spread(points, self.noise))
+        return float(total + mass * tails.mean()), math.sqrt(variance + mass**2 * tails.var() / len(tails))
+
+    def _tails(self, spread: Spread) -> np.ndarray:
+        decision = self.problem.decision
+        return spread.tail(decision.contrast.link(decision.delta), decision.sign)
+
+    def _beyond(self, margin: float, step: int) -> tuple[float, np.ndarray] | None:
+        """Return the prior's mass with this margin or less, and draws from it, if the tilted sampler can."""
+        decision = self.problem.decision
+        means = decision.means - margin * decision.weights / (decision.weights @ decision.weights)
+        shifted = replace(self.problem, decision=replace(decision, means=means))
+        if (
+            not tilted.applies(shifted, self.prior)
+            or not shifted.reachable
+            or shifted.on_edge
+            or not shifted.free.any()
+        ):
+            return None
+        try:
+            found = tilted.sample(shifted, self.prior, STEP_DRAWS, np.random.SeedSequence([self.seed, step]))
+            reversals = found.groups().posterior
+        except SamplingError:
+            return None
+        assert reversals is not None
+        return math.exp(found.log_p), np.concatenate(reversals.points)

@@ -1,0 +1,270 @@
+"""The sampling law of a study's sums, from how each person or cluster moves them, directly and through the models.
+
+The sums are linear in a random multiplier for each independent unit. Normal multipliers on one random scale, that of
+a t law, make the replicates; their covariance is the sandwich.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array, hstack, issparse
+from scipy.special import stdtrit
+
+from bayes_sens.core.spread import RootNoise
+from bayes_sens.core.strata import Strata, Sums, membership
+from bayes_sens.study.estimators import Aipw, Predictions
+from bayes_sens.study.rows import Rows
+from bayes_sens.study.uncertainty import NOISY, Statistic
+from bayes_sens.study.units import NoIntervalError, Units, units_of, unseen_events
+
+VALUES_AT_ONCE = 4_000_000
+MAX_EXACT = 300_000_000  # units times totals, above which a variance comes from replicates
+MAX_ROOT = 640  # totals, likewise
+VARIANCE_REPLICATES = 400
+
+
+class Piece(NamedTuple):
+    """One way in which the units move some totals: units by rows, times rows by parameters, times those by totals."""
+
+    loading: Any
+    design: Any
+    onto: Any = None
+
+
+class Sandwich:
+    words = "the sandwich standard error with small-sample corrections"
+
+    def __init__(self, rows: Rows) -> None:
+        fitted = rows.fitted
+        if not rows.method.weighs and any(fitted.model(name).design is None for name in ("mu0", "mu1")):
+            # How a learner errs is unknown, so imputation borrows AIPW's formula.
+            if (np.where(rows.sample.treated, fitted["propensity"], 1 - fitted["propensity"]) < 1e-12).any():
+                raise NoIntervalError(
+                    "There is no interval, since some propensities are 0 or 1. Use a smoother propensity model."
+                )
+            rows = Rows(fitted, Aipw(rows.method.estimand), rows.source, rows.target)
+        self.rows, self.sample = rows, rows.sample
+        self._moving = [name for name in fitted if fitted.model(name).design is not None]
+        self._used = [name for name in self._moving if rows.method.uses(name)]
+        self._roots: dict[tuple[str, ...], np.ndarray] = {}
+        self.df = self._units.df
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        return self._arms.T @ self._arms
+
+    def quantile(self, level: float) -> float:
+        return float(stdtrit(self.df, level))
+
+    def limits(self, statistic: Statistic, strata: Strata, level: float) -> np.ndarray:
+        sums, stratum = strata.sums, self.rows.stratum_in(strata)
+        slopes = _gradient(statistic, sums)
+        combined = {
+            name: [sum(slope[stratum] * field for slope, field in zip(slopes, fields, strict=True))]
+            for name, fields in self._of_terms.items()
+        }
+        variance = sum(
+            (part**2).sum(axis=0) for part in self._errors(self._by(strata, combined), len(strata))
+        )
+        df: Any = self.df
+        if len(strata) > 1:  # a stratum has fewer people behind it than the study, and fewer events
+            people = np.stack([sums.n_control, sums.n_treated]).clip(2)
+            df = np.minimum(df, (1 / people).sum(axis=0) ** 2 / (1 / people**2 / (people - 1)).sum(axis=0))
+            for arm in (0, 1) if self.sample.binary else ():
+                risk = (sums.means[arm] / sums.share).clip(0, 1)
+                variance += (slopes[1 + 2 * arm] * sums.share * unseen_events(risk, people[arm])) ** 2
+        return statistic(sums) + np.outer([-1, 1], stdtrit(df, 0.5 + level / 2) * np.sqrt(variance))
+
+    def noise(self, cells: Strata) -> RootNoise:
+        key = tuple(cells.covariates)
+        if key not in self._roots:
+            root = self._root(self._by(cells, self._of_terms), NOISY * len(cells))
+            if root.size > MAX_ROOT**2:
+                return RootNoise(root, self.df)
+            self._roots[key] = root
+        return RootNoise(self._roots[key], self.df)
+
+    def replicates(self, strata: Strata, count: int, seed: int) -> Sums:
+        pieces = self._by(strata, self._derivatives(self.rows.per_person, self._moving))
+        moved = np.vstack([self._moved(pieces, part) for part in self._multipliers(count, seed)])
+        if self.df < 1e6:
+            moved *= np.sqrt(self.df / np.random.default_rng([seed, 1]).chisquare(self.df, (count, 1)))
+        return Sums(*np.hsplit(moved, len(Sums._fields)))
+
+    @property
+    def size(self) -> int:
+        """The number of independent units."""
+        return self._units.composition.shape[0]
+
+    # How the rows move any totals
+
+    def _derivatives(
+        self, terms: Callable[[np.ndarray, Predictions], Sequence[np.ndarray]], models: Sequence[str]
+    ) -> dict[str, Any]:
+        """Return each person's terms, and their derivatives in the outcome and in some models' predictions."""
+        y, fitted = self.sample.outcome, dict(self.rows.fitted)
+        base, scale = terms(y, fitted), float(np.abs(y).max()) or 1.0
+        found = {"value": base}
+        for name in ["y", *models]:
+            if name == "y":
+                step, moved = scale, terms(y + scale, fitted)
+            else:  # the terms are linear in all but the probabilities that they divide by
+                p = fitted[name]
+                step = scale if name.startswith("mu") else 1e-6 * np.minimum(p, 1 - p).clip(1e-6)
+                moved = terms(y, fitted | {name: p + step})
+            found[name] = [(after - before) / step for after, before in zip(moved, base, strict=True)]
+        return found
+
+    def _through(self, name: str, slope: Any) -> Any:
+        """Return how totals with these derivatives in a model's predictions move with its summed score."""
+        model = self.rows.fitted.model(name)
+        pulled = (diags_array(self.rows.weight * model.link) @ slope).T @ model.design
+        return model.root @ (pulled @ model.root).T
+
+    def _pieces(self, derivatives: dict[str, Any]) -> list[Piece]:
+        """`derivatives` holds matrices of rows by totals."""
+        units, rows, (group, totals) = self._units, self.rows, self.rows.groups
+        per_weight = diags_array(rows.weight / self.sample.weight)
+        # A group's share of the population is fixed, so more of one of its rows means less of the others.
+        members = membership(group, len(totals), rows.population / np.where(totals > 0, totals, 1)[group])
+        by_group = membership(group, len(totals), rows.weight).T @ derivatives["value"]
+        pieces = [
+            Piece(units.composition, per_weight @ derivatives["value"]),
+            Piece(units.outcome, per_weight @ derivatives["y"]),
+            Piece(units.composition, members, -by_group),
+            *(
+                Piece(self._scores[name], self._design(name), self._through(name, derivatives[name]))
+                for name in self._moving
+                if name in derivatives
+            ),
+        ]
+        if units.survey is not None:  # each unit counts by its distance from its survey stratum's mean
+            means = diags_array(1 / units.survey.sum(axis=0)) @ units.survey.T
+            pieces.append(Piece(units.survey, -sum(_dense(_product(means @ p.loading, p)) for p in pieces)))
+        return pieces
+
+    def _design(self, name: str) -> Any:
+        return self.rows.fitted.model(name).design
+
+    @cached_property
+    def _scores(self) -> dict[str, Any]:
+        """For each default model, the units' loadings on its rows' residuals."""
+        scores = {}
+        for name in self._moving:
+            response = self.rows.fitted.response(name)
+            residual = (response.y - self.rows.fitted[name]) * response.rows
+            scores[name] = self._units.composition @ diags_array(residual)
+            if name.startswith("mu"):
+                scores[name] += self._units.outcome @ diags_array(1.0 * response.rows)
+        return scores
+
+    def _influence(self, pieces: Sequence[Piece], width: int) -> Iterator[tuple[slice, Any]]:
+        """Yield how each unit moves each total, some units at a time."""
+        size = max(VALUES_AT_ONCE // width, 1)
+        if max(self.size, len(self.sample)) <= size:
+            yield (
+                slice(None),
+                sum(_dense(p.loading @ (p.design if p.onto is None else p.design @ p.onto)) for p in pieces),
+            )
+            return
+        pieces = [
+            p if issparse(p.design) else p._replace(design=np.ascontiguousarray(p.design)) for p in pieces
+        ]
+        for start in range(0, self.size, size):
+            units = slice(start, start + size)
+            yield units, sum(_dense(_product(piece.loading[units], piece)) for piece in pieces)
+
+    def _multipliers(self, count: int, seed: int) -> Iterator[np.ndarray]:
+        rng, size = np.random.default_rng(seed), max(VALUES_AT_ONCE // max(self.size, len(self.sample)), 1)
+        for start in range(0, count, size):
+            yield rng.standard_normal((min(size, count - start), self.size)).T[self._units.rank]
+
+    @staticmethod
+    def _moved(pieces: Sequence[Piece], multipliers: np.ndarray) -> np.ndarray:
+        """Return the change in the totals, with a row for each column of multipliers."""
+        changes = ((p.design.T @ (p.loading.T @ multipliers)).T for p in pieces)
+        return sum(
+            change if p.onto is None else change @ p.onto for p, change in zip(pieces, changes, strict=True)
+        )  # type: ignore[return-value]
+
+    # The arms' means
+
+    @cached_property
+    def _of_arms(self) -> dict[str, np.ndarray]:
+        def means(y: np.ndarray, p: Predictions) -> list[np.ndarray]:
+            a0, b0, a1, b1 = self.rows.arm_terms(y, p)
+            return [a0 + b0, a1 + b1]
+
+        return {
+            name: np.column_stack(columns) for name, columns in self._derivatives(means, self._used).items()
+        }
+
+    @cached_property
+    def _arms(self) -> np.ndarray:
+        """How each unit moves each arm's mean."""
+        return np.vstack([influence for _, influence in self._influence(self._pieces(self._of_arms), 2)])
+
+    @cached_property
+    def _units(self) -> Units:
+        derivatives, sample = self._of_arms, self.sample
+        pull = derivatives["y"].sum(axis=1) * self.rows.weight / sample.weight
+        for arm in (0, 1):
+            if (name := f"mu{arm}") in derivatives:
+                pull += (sample.treated == arm) * (
+                    self._design(name) @ self._through(name, derivatives[name][:, [arm]])
+                )[:, 0]
+        return units_of(self.rows, pull * sample.seen)
+
+    # The strata's sums
+
+    @cached_property
+    def _of_terms(self) -> dict[str, Any]:
+        return self._derivatives(lambda y, p: [self.rows.population, *self.rows.arm_terms(y, p)], self._used)
+
+    def _by(self, strata: Strata, derivatives: dict[str, Any]) -> list[Piece]:
+        """Make a total of each function of the rows in each stratum."""
+        stratum = self.rows.stratum_in(strata)
+        return self._pieces(
+            {name: _spread(fields, stratum, len(strata)) for name, fields in derivatives.items()}
+        )
+
+    def _errors(self, pieces: Sequence[Piece], width: int, exact: bool = True) -> Iterator[np.ndarray]:
+        """Yield rows whose products sum to the totals' covariance: each unit's influence, or else replicates."""
+        if exact and self.size * width <= MAX_EXACT:
+            yield from (part for _, part in self._influence(pieces, width))
+        else:
+            for part in self._multipliers(VARIANCE_REPLICATES, 0):
+                yield self._moved(pieces, part) / np.sqrt(VARIANCE_REPLICATES)
+
+    def _root(self, pieces: Sequence[Piece], width: int) -> np.ndarray:
+        if width > MAX_ROOT:
+            return np.vstack(list(self._errors(pieces, width, exact=self.size <= MAX_ROOT)))
+        total: Any = sum(part.T @ part for part in self._errors(pieces, width))
+        spread = np.sqrt(np.diag(total)) + 1e-150
+        values, axes = np.linalg.eigh(total / np.outer(spread, spread))
+        kept = values > 1e-13 * values[-1]
+        return (axes[:, kept] * np.sqrt(values[kept])).T * spread
+
+
+def _gradient(statistic: Statistic, sums: Sums) -> list[np.ndarray]:
+    """Return a statistic's derivative in each noisy sum of its own stratum, by a complex step."""
+    steps = (sums._replace(**{name: getattr(sums, name) + 1e-100j}) for name in Sums._fields[:NOISY])
+    return [np.imag(statistic(moved)) * 1e100 for moved in steps]
+
+
+def _spread(columns: Sequence[np.ndarray], group: np.ndarray, size: int) -> csr_array:
+    """Return a matrix of rows by totals, with a total for each of the columns in each group."""
+    matrix = hstack([membership(group, size, column) for column in columns], format="csr")
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _product(loading: Any, piece: Piece) -> Any:
+    moved = loading @ piece.design
+    return moved if piece.onto is None else moved @ piece.onto
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if issparse(matrix) else matrix

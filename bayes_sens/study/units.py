@@ -1,0 +1,123 @@
+"""A sample's independent units, people or clusters, and how each loads on the rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array, vstack
+
+from bayes_sens.core.options import option
+from bayes_sens.core.strata import membership
+from bayes_sens.study.leverage import ClusterLeverage, Leverage, cluster_df, people_df
+from bayes_sens.study.rows import Rows
+from bayes_sens.study.sample import Sample
+
+UNSEEN_EVENTS = 2  # whose variance is added to an arm with few, so that no events is not certainty
+LEAST_SHOWN = 0.1  # of an arm's variance, below which its clusters give no interval
+
+
+class NoIntervalError(ValueError):
+    """The data cannot show their own sampling error."""
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Matrices of units by rows. The last two units stand for each arm's unseen events."""
+
+    sample: Sample
+    composition: csr_array  # the change in each row's weight
+    outcome: csr_array  # and in its weighted outcomes, about their mean
+    df: float
+    survey: csr_array | None = None  # units by survey strata
+
+    @cached_property
+    def rank(self) -> np.ndarray:
+        """Each unit's place in an order that does not depend on that of a file."""
+        size, rows = self.composition.shape
+        if self.sample.records.cluster is not None or size != rows + 2:
+            return np.arange(size)
+        return np.r_[np.argsort(self.sample.order), rows, rows + 1]
+
+
+def unseen_events(risk: Any, people: Any) -> Any:
+    """Return the standard deviation to add to an arm's risk. It matters only where one outcome is rare."""
+    return np.sqrt(UNSEEN_EVENTS) * np.abs(1 - 2 * risk) / people
+
+
+def units_of(rows: Rows, pull: np.ndarray) -> Units:
+    """`pull` is the estimate's derivative in each row's outcomes, per unit of weight."""
+    sample, records = rows.sample, rows.sample.records
+    distance, df = _corrected(rows, pull)
+    survey = None
+    if records.cluster is None:
+        composition, outcome = _people(sample, distance)
+        count = sample.count @ rows.population
+        composition *= np.sqrt(count / max(count - 1, 1))
+    else:
+        count = records.cluster.max() + 1
+        composition, outcome = (
+            csr_array((records.weight * part, (records.cluster, records.row)), shape=(count, len(sample)))
+            for part in (1.0, distance)
+        )
+        if records.survey_stratum is None:
+            count = len(np.unique(records.cluster[rows.population[records.row] > 0]))
+            composition, df = composition * np.sqrt(count / (count - 1)), min(df, records.cluster.max())
+        else:
+            sizes = np.bincount(records.survey_stratum)
+            scale = diags_array(np.sqrt(sizes / (sizes - 1))[records.survey_stratum])
+            composition, outcome, df = scale @ composition, scale @ outcome, min(df, count - len(sizes))
+            survey = membership(np.r_[records.survey_stratum, -1, -1], len(sizes))
+    unseen = np.zeros((2, len(sample)))
+    for arm in (0, 1) if sample.binary else ():
+        own = (sample.treated == arm) & sample.seen
+        people = (pull[own] @ sample.weight[own]) ** 2 / (pull[own] ** 2 @ sample.squares[own])
+        unseen[arm] = own * sample.weight * unseen_events(rows.totals[arm].sum().clip(0, 1), people)
+    composition = vstack([composition, csr_array((2, len(sample)))], format="csr")
+    return Units(sample, composition, vstack([outcome, csr_array(unseen)], format="csr"), float(df), survey)
+
+
+def _corrected(rows: Rows, pull: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return each record's outcome, corrected for leverage, less its row's mean; and the degrees of freedom."""
+    sample, records = rows.sample, rows.sample.records
+    distance = records.outcome - sample.outcome[records.row]
+    for arm, name in enumerate(("control", "treated")):
+        own = (sample.treated == arm) & sample.seen
+        if records.cluster is not None and np.ptp(records.cluster[own[records.row]]) == 0:
+            raise NoIntervalError(
+                f"The {name} arm is a single cluster, so the treatment's effect cannot be told from that cluster's "
+                f"own, and there is no interval. It needs two or more clusters in each arm."
+            )
+    arms: list[Any]
+    if records.cluster is not None and records.survey_stratum is None:
+        arms = [ClusterLeverage(rows, arm) for arm in (0, 1)]
+        df, shown = cluster_df(arms, pull)
+        if min(shown) < LEAST_SHOWN:
+            raise NoIntervalError(
+                "The covariates tell an arm's clusters apart, which leaves nothing to show how clusters vary, so there "
+                f"is no interval. Leave out the covariates that are constant within {option('cluster')}."
+            )
+    else:
+        arms, shown = [Leverage(rows, arm) for arm in (0, 1)], [1.0, 1.0]
+        df = people_df(arms, pull)
+    for leverage, share in zip(arms, shown, strict=True):
+        corrected = (leverage.residual + leverage.correction()) / np.sqrt(min(share, 1))
+        distance[leverage.own] += corrected - leverage.residual
+    if np.isnan(distance).any():
+        raise NoIntervalError(
+            "An arm has no more people than its model has terms, so there is no interval. Use fewer covariates."
+        )
+    return distance, df
+
+
+def _people(sample: Sample, distance: np.ndarray) -> tuple[Any, Any]:
+    """However many people share a row, two units with their sums of squares and products stand for them."""
+    records = sample.records
+    squared, root = records.weight**2 / records.count, np.sqrt(sample.squares)
+    along = sample.total(squared * distance) / root
+    if len(records.row) == len(sample) and (records.count == 1).all():
+        return diags_array(root), diags_array(along)
+    across = np.sqrt((sample.total(squared * distance**2) - along**2).clip(0))
+    return vstack([diags_array(root), csr_array((len(root),) * 2)]), vstack(
+        [diags_array(along), diags_array(across)]
+    )
