@@ -135,7 +135,8 @@ class Covariate:
     values: np.ndarray | None = None
     cuts: tuple[float, ...] = ()
 
-    def __len__(self) -> int:
+    @property
+    def rows(self) -> int:
         return len(self.codes if self.values is None else self.values)  # type: ignore[arg-type]
 
     def unbinned(self) -> "Covariate":

@@ -19,7 +19,7 @@ SEPARATED_AFTER = 14  # Newton steps, by which a fit that has a maximum is near 
 def design_matrix(covariates: Sequence[Covariate]) -> np.ndarray:
     """Return a column for each continuous covariate, and an indicator for each level and each bin."""
     widths = [len(covariate.levels) + (covariate.values is not None) for covariate in covariates]
-    rows = len(covariates[0])
+    rows = covariates[0].rows
     if sum(widths) > MAX_TERMS or rows * sum(widths) > MAX_DESIGN_ENTRIES:
         raise ValueError(
             f"The regression would have {sum(widths):,} terms on {rows:,} rows; the limits are {MAX_TERMS:,} "

@@ -19,7 +19,8 @@ MAX_ONE_ARM = 0.05  # of the population, in levels that lack an arm; a fifth of 
 CHANCE = 1e-3  # how likely an arm's absence may be under random assignment, and still count as structural
 
 
-def check_overlap(rows: Rows, extrapolate: bool) -> None:
+def check_overlap(rows: Rows, extrapolate: bool, refits: bool) -> None:
+    """`refits` says that the models are ours, so that they can be fitted again to a trimmed sample."""
     sample, e = rows.sample, rows.fitted["propensity"]
     impossible = np.where(sample.treated, e, 1 - e) < 1e-12
     if rows.method.weighs and impossible.any():
@@ -30,7 +31,8 @@ def check_overlap(rows: Rows, extrapolate: bool) -> None:
         )
     if extrapolate or not (problems := dict(gaps(rows))):
         return
-    ways = [f"{option('trim', 0.05)} keeps the people who could be in either arm"]
+    how = option("trim", 0.05) if refits else "a model of fewer rows"
+    ways = [f"{how} keeps the people who could be in either arm"]
     if 0 not in problems:
         ways.insert(0, f"{option('estimand', 'att')} asks about the treated alone")
     raise ValueError(

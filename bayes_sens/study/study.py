@@ -49,7 +49,7 @@ class Study(Displayed):
     def __post_init__(self) -> None:
         if not isinstance(self._extrapolate, bool | np.bool_):
             raise TypeError(f"extrapolate must be True or False; got {self._extrapolate!r}.")
-        check_overlap(self.rows, self._extrapolate)
+        check_overlap(self.rows, self._extrapolate, not self._deviations and not self.rows.source.is_table)
         for name, mean in zip(ARMS, self.means, strict=True):
             if not self.contrast.allows(mean - self.tolerance):
                 raise ValueError(
@@ -178,7 +178,8 @@ class Study(Displayed):
         """Take a study from a table with the covariates and `weight`, `propensity`, `mu0` and `mu1`.
 
         Means between 0 and 1 are risks of a binary outcome. For a continuous outcome add `sd0` and `sd1`,
-        the residual standard deviation of each arm. Its sampling error is unknown.
+        the residual standard deviation of each arm. Its sampling error is unknown. Imputation takes the means as they
+        are, even where a propensity of 0 or 1 shows that they are extrapolated.
 
         Examples
         --------
@@ -187,6 +188,7 @@ class Study(Displayed):
         0.2
         """
         method, contrast = _method(estimator, estimand), _contrast(scale)
+        extrapolate = extrapolate or not method.weighs
         parts = read_estimates(
             table, names("covariates", covariates), bins or {}, names("categorical", categorical)
         )

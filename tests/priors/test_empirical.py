@@ -90,7 +90,7 @@ def test_survey_weights_set_shares_and_not_size(study):
     whole = rows.assign(w=rows["w"] * 4000)
     assert_array_equal(alpha(study, whole, weights="w", weight_type="sampling"), fit.table["alpha"])
     for ambiguous in (whole, whole.assign(person=range(len(whole)))):
-        with pytest.raises(ValueError, match="counts of people or rounded survey weights"):
+        with pytest.raises(ValueError, match="whole numbers.*weight_type"):
             Empirical(ambiguous, group="site", weights="w")
 
 

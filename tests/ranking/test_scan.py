@@ -57,7 +57,9 @@ def test_bootstrap_intervals_follow_the_estimates_own():
         data.assign(y=rng.normal(0.15 * data.t)), treatment="t", outcome="y", covariates=[]
     )
     row = bs.scan(study, [bs.Confounding(additive=True)], draws=100, bootstrap=300).iloc[0]
-    estimates = np.sqrt(-np.log([row.worst_case_high, row.worst_case_low]) * np.mean(study._residual_sd**2))
+    estimates = np.sqrt(
+        -np.log([row.worst_case_high, row.worst_case_low]) * np.mean(study.rows.residual_sd**2)
+    )
     quantile_error = np.sqrt(0.05 * 0.95 / 300) / stats.norm.pdf(1.645) * study.standard_error
     np.testing.assert_allclose(estimates, study.interval(0.9), atol=4 * quantile_error)
 

@@ -54,7 +54,7 @@ def test_bins_close_on_the_right_and_enter_the_model(nhefs):
     np.testing.assert_allclose(strata.share, counts)
     # A logistic model with an indicator for a bin fits that bin's observed events exactly.
     old = data[(data.age > 60) & (data.qsmk == 1)]
-    assert nhefs._strata(["age"]).sums.a1[-1] * len(data) == pytest.approx(old.gained_5kg.sum())
+    assert nhefs.cells.strata(["age"]).sums.a1[-1] * len(data) == pytest.approx(old.gained_5kg.sum())
     assert nhefs.dropped == {"gained_5kg": 63}
     assert "Dropped 63" in repr(nhefs)
 
