@@ -276,7 +276,9 @@ class Study(Displayed):
                 "This study is transported already. Transport the original, with every covariate in by=."
             )
         strata = self.cells.strata(self.cells.checked(by := names("by", by)), pool=pool)
-        shares = target_shares(self.rows, strata, target, weights)
+        shares, beyond = target_shares(self.rows, strata, target, weights)
+        if beyond:
+            raise ValueError(f"{beyond[0]} Keep the target's rows in that range.")
         note = f"The study is reweighted to a target population's shares of {', '.join(by) or 'everyone'}."
         source = replace(self.rows.source, notes=(*self.rows.source.notes, note))
         rows = replace(self.rows, source=source, target=(self.rows.stratum_in(strata) + 1, np.r_[0, shares]))

@@ -1,6 +1,6 @@
 """Read a target population as shares of a study's strata."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,11 @@ BEYOND = 0.01  # of a target, which may lie outside the range of a covariate in 
 BEYOND_ROWS = 10  # or as much as this many of the study's rows, since a like sample has some beyond it too
 
 
-def target_shares(rows: Rows, strata: Strata, target: Any, weights: str | None) -> np.ndarray:
+def target_shares(
+    rows: Rows, strata: Strata, target: Any, weights: str | None
+) -> tuple[np.ndarray, list[str]]:
+    """Also say where the target lies outside the study's range."""
+    beyond: list[str] = []
     if isinstance(target, pd.Series | Mapping):
         if weights is not None:
             raise ValueError(
@@ -29,7 +33,7 @@ def target_shares(rows: Rows, strata: Strata, target: Any, weights: str | None) 
     else:
         target, _ = complete_rows(as_frame(target), [*strata.covariates, *([weights] if weights else [])])
         weight = row_weights(target[weights]) if weights else np.ones(len(target))
-        _require_range(rows, strata, target, weight)
+        beyond += _beyond_range(rows, strata, target, weight)
         stratum = _locate(strata, target)
         others = target.loc[stratum < 0, list(strata.covariates)]
         strangers = others.drop_duplicates().itertuples(index=False, name=None)
@@ -38,10 +42,10 @@ def target_shares(rows: Rows, strata: Strata, target: Any, weights: str | None) 
             f"{100 * lost:.3g}% of the target is in strata that the study lacks, such as {listing(strangers, 3)}; "
             f"it has {listing(strata.index)}. Match the labels, use a coarser {option('by')}, or leave those rows out."
         )
-    return np.bincount(stratum[stratum >= 0], weight[stratum >= 0], len(strata)) / weight.sum()
+    return np.bincount(stratum[stratum >= 0], weight[stratum >= 0], len(strata)) / weight.sum(), beyond
 
 
-def _require_range(rows: Rows, strata: Strata, target: pd.DataFrame, weight: np.ndarray) -> None:
+def _beyond_range(rows: Rows, strata: Strata, target: pd.DataFrame, weight: np.ndarray) -> Iterator[str]:
     """The outer bins are open, so they would take in values that the study never saw."""
     for name in strata.covariates:
         own = rows.sample.covariates[name].values
@@ -50,9 +54,9 @@ def _require_range(rows: Rows, strata: Strata, target: pd.DataFrame, weight: np.
         values = pd.to_numeric(as_days(target[name]).astype(object), errors="coerce").to_numpy(float)
         beyond = np.average((values < own.min()) | (values > own.max()), weights=weight)
         if beyond > min(max(BEYOND, BEYOND_ROWS / len(rows.source.index)), 10 * BEYOND):
-            raise ValueError(
+            yield (
                 f"{beyond:.0%} of the target has {name!r} outside the study's range, {own.min():g} to "
-                f"{own.max():g}, where the data say nothing of the effect. Keep the target's rows in that range."
+                f"{own.max():g}, where the data say nothing of the effect."
             )
 
 

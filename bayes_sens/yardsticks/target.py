@@ -11,6 +11,7 @@ from bayes_sens.core.display import Displayed, Summary, format_number
 from bayes_sens.core.strata import THIN_ARM
 from bayes_sens.spaces import CovariateShift, undecided
 from bayes_sens.study import Study
+from bayes_sens.study.target import target_shares
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,6 +23,7 @@ class Transported(Displayed):
     study_estimate: float
     table: pd.DataFrame
     study: Study
+    notes: tuple[str, ...]
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """Return the estimate's confidence interval, with the target's shares taken as known."""
@@ -38,7 +40,7 @@ class Transported(Displayed):
         title = f"Effect in the target population: {format_number(self.estimate)}"
         if self.study.uncertainty:
             title += " (95% interval {} to {})".format(*map(format_number, self.interval()))
-        return Summary(title, sentences, self.table)
+        return Summary(title, [*sentences, *self.notes], self.table)
 
 
 def transport(
@@ -51,7 +53,8 @@ def transport(
 ) -> Transported:
     """Reweight the effects of the strata of `by` to a target population.
 
-    It takes what `Study.transported` takes, and says how far the target is from the study.
+    It takes what `Study.transported` takes, and says how far the target is from the study. It also takes a target
+    beyond the study's range, to which it gives the effects of the outer bins, and says so.
 
     Examples
     --------
@@ -60,9 +63,12 @@ def transport(
     True
     """
     problem = CovariateShift(by=by, pool=pool).bind(study, undecided(study))
-    strata, moved = problem.blocks[0].axis, study.transported(target, by=by, weights=weights, pool=pool)
-    assert moved.rows.target is not None
-    table, shares = study.table_of(strata), moved.rows.target[1][1:]
+    strata = problem.blocks[0].axis
+    shares, beyond = target_shares(study.rows, strata, target, weights)
+    table, moved = (
+        study.table_of(strata),
+        study.transported(pd.Series(shares, strata.index), by=by, pool=pool),
+    )
     table.insert(1, "target", shares)
     return Transported(
         moved.estimate, max(float(problem.divergence(shares)), 0), study.estimate, table, moved

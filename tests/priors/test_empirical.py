@@ -11,7 +11,7 @@ from scipy import optimize, stats
 
 import bayes_sens as bs
 from bayes_sens.priors import Empirical, empirical
-from bayes_sens.spaces import bind
+from bayes_sens.study.replicates import Replicates, one_replicate
 from tests.cases import table_study
 
 BY_X = bs.CovariateShift(by=["x"])
@@ -90,7 +90,7 @@ def test_survey_weights_set_shares_and_not_size(study):
     whole = rows.assign(w=rows["w"] * 4000)
     assert_array_equal(alpha(study, whole, weights="w", weight_type="sampling"), fit.table["alpha"])
     for ambiguous in (whole, whole.assign(person=range(len(whole)))):
-        with pytest.raises(ValueError, match="whole numbers.*weight_type"):
+        with pytest.raises(ValueError, match=r"whole numbers.*weight_type"):
             Empirical(ambiguous, group="site", weights="w")
 
 
@@ -275,10 +275,9 @@ def test_replicates_share_a_fit_and_other_strata_do_not(nhefs, monkeypatch):
     recut = bs.Study.from_data(
         rows, treatment="qsmk", outcome="death", covariates=["age"], bins={"age": [30, 40]}
     )
-    laws = [
-        prior.law(bind(study, space, 0).blocks[0])
-        for study in (nhefs, nhefs._replicate(np.random.default_rng(1)), recut)
-    ]
+    replicate = one_replicate(Replicates(nhefs, ["age"], 1, 1).of(nhefs.cells.margin(["age"])), 0)
+    problems = space.bind(nhefs), space.bind(nhefs, cells=replicate), space.bind(recut)
+    laws = [prior.law(problem.blocks[0]) for problem in problems]
     assert len(calls) == 2
     assert laws[0] is laws[1]
     assert laws[2].alpha[0] < laws[0].alpha[0]

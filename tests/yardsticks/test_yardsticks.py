@@ -44,7 +44,13 @@ def test_a_benchmark_takes_the_reduced_study_to_the_full_one(nhefs):
 def test_e_value_of_a_two_by_two_table(flip):
     counts = pd.DataFrame({"t": [1, 1, 0, 0], "y": [1, 0, 1, 0], "n": [3900, 6100, 1000, 9000]})
     study = bs.Study.from_data(
-        counts, treatment="t", outcome="y", covariates=[], weights="n", treated=int(not flip)
+        counts,
+        treatment="t",
+        outcome="y",
+        covariates=[],
+        weights="n",
+        weight_type="counts",
+        treated=int(not flip),
     )
     result = bs.e_value(study)
     limit = 3.9 * np.exp(-1.96 * np.sqrt(1 / 3900 + 1 / 1000 - 2 / 10000))
