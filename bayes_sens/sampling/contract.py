@@ -59,7 +59,7 @@ class Estimate:
 def in_chains(values: np.ndarray, chains: int = 0) -> np.ndarray:
     """Deal independent draws into chains of equal length, so that ArviZ can compare them."""
     chains = chains or next((count for count in (4, 2, 3, 5, 7) if len(values) % count == 0), 1)
-    return values.reshape(chains, -1, *values.shape[1:])
+    return values.reshape(chains, len(values) // chains, *values.shape[1:])
 
 
 def as_draws(batch: Batch, chains: int = 0) -> Draws:

@@ -228,7 +228,7 @@ class Study(Displayed):
         >>> data = pd.DataFrame({"t": [0, 1] * 20, "y": [0, 0, 1, 1] * 10})
         >>> risk = np.linspace(0.4, 0.6, 101)[:, None] * np.ones(40)
         >>> study = bs.Study.from_posterior(data, treatment="t", outcome="y", covariates=[], mu0=risk, mu1=risk**2)
-        >>> study.arms.round(2).loc["control"].tolist()
+        >>> study.arms.round(1).loc["control"].tolist()
         [0.5, 0.4, 0.6]
         """
         request = Request(

@@ -70,6 +70,5 @@ def transport(
         study.transported(pd.Series(shares, strata.index), by=by, pool=pool),
     )
     table.insert(1, "target", shares)
-    return Transported(
-        moved.estimate, max(float(problem.divergence(shares)), 0), study.estimate, table, moved
-    )
+    divergence = max(float(problem.divergence(shares)), 0)
+    return Transported(moved.estimate, divergence, study.estimate, table, moved, tuple(beyond))
