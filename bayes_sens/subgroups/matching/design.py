@@ -10,6 +10,7 @@ from scipy.special import expit
 from bayes_sens.core.checks import choice, finite, listing, names, positive, seed, whole
 from bayes_sens.core.columns import (
     Covariate,
+    as_days,
     as_frame,
     complete_rows,
     encode,
@@ -124,7 +125,7 @@ def match(
     labels = (data.index if unit_id is None else pd.Index(data[unit_id]))[complete.index]
     shuffle = _random_order(complete, labels, generator(random_seed, "match"))
     rows, z = complete.index.to_numpy()[shuffle], treatment_indicator(complete[treatment], treated)[shuffle]
-    measured = {name: _measured(complete[name])[shuffle] for name in [*limits, *given]}
+    measured = {name: numbers(as_days(complete[name]))[shuffle] for name in [*limits, *given]}
     strata = {name: encode(complete[name], categorical=True).take(shuffle) for name in exact}
     columns = {
         name: encode(complete[name], categorical=name in categorical).take(shuffle) for name in covariates
@@ -273,8 +274,3 @@ def _stratum_codes(strata: list[Covariate], n_rows: int) -> np.ndarray:
     for covariate in strata:
         stratum = pd.factorize(stratum * len(covariate.levels) + covariate.codes)[0]
     return stratum
-
-
-def _measured(column: pd.Series) -> np.ndarray:
-    """A column's numbers, with dates and durations in days."""
-    return numbers((column - column.min()) / pd.Timedelta(days=1) if column.dtype.kind in "mM" else column)

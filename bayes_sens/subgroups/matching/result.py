@@ -25,6 +25,7 @@ _REASONS = (
     "no free treated unit in reach",
     "no free control in reach",
 )
+_DECIDED = {"treatment", "treated", "estimand", "weights", "weight_type", "propensity_model"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -90,13 +91,15 @@ caliper, calipers, exact, random_seed
         A `cluster` must hold whole sets. A row dropped for a missing value leaves its weight to the rest of
         its arm in the set, and a set that loses an arm gets no weight.
 
+        Under "atc" the result is the ATE of a sample in which both arms are weighted to be like the controls.
+
         Examples
         --------
         >>> matched = bs.subgroups.match(bs.datasets.nsw(), treatment="treat", covariates=["age", "educ"])
         >>> matched.study(outcome="re78").estimand
         'att'
         """
-        if fixed := options.keys() & {"treatment", "treated", "estimand", "weights", "weight_type"}:
+        if fixed := options.keys() & _DECIDED:
             raise ValueError(f"The match decides {option(min(fixed))} for its study. Leave it out here.")
         covariates = options.setdefault("covariates", self.covariates)
         covariates = [covariates] if isinstance(covariates, str) else list(covariates)
@@ -109,17 +112,23 @@ caliper, calipers, exact, random_seed
         needed = covariates if options.get("missing") == "model" else [outcome, *covariates]
         complete = self.data[needed].notna().all(axis=1).to_numpy()
         weight = set_weights(self.data[self.matched_set].to_numpy() * complete, self._treated, self.estimand)
-        name = "weight"
-        while name in self.data:
-            name = f"matching {name}"
+        names = {role: _unused(f"matching {role}", self.data) for role in ("weight", "propensity")}
+        data = self.data.copy(deep=False)
+        if self.estimand == "ate":
+            # The same weights as a propensity, each set's share of treated units. The arms then keep their
+            # real sizes, which decide how much of the effect a sensitivity analysis may doubt.
+            own_share = 1 / weight.clip(1)
+            data[names["propensity"]] = np.where(self._treated, own_share, 1 - own_share)
+            options["predictions"] = {"propensity": names["propensity"], **(options.get("predictions") or {})}
+            weight = 1.0 * (weight > 0)
+        data[names["weight"]] = np.where(complete, weight, 1.0)  # the study reports the incomplete
         return Study.from_data(
-            self.data.assign(**{name: np.where(complete, weight, 1.0)}),  # the study reports the incomplete
+            data,
             treatment=self.treatment,
             treated=self.treated,
             outcome=outcome,
-            # The weights make both arms stand for the estimand's people.
             estimand="att" if self.estimand == "att" else "ate",
-            weights=name,
+            weights=names["weight"],
             weight_type="sampling",
             **options,
         )
@@ -136,7 +145,9 @@ caliper, calipers, exact, random_seed
         if self.terms:
             sentences.append(f"The propensity model also has: {', '.join(self.terms)}.")
         if self.separated:
-            sentences.append("The covariates predict some treatments perfectly: the arms overlap poorly.")
+            sentences.append(
+                "The covariates predict some units' treatment perfectly, so those have no peers."
+            )
         before, after = self.balance["smd_before"].abs(), self.balance["smd_after"].abs()
         sentences.append(
             f"The largest standardised difference went from {format_number(before.max())} to "
@@ -157,17 +168,23 @@ caliper, calipers, exact, random_seed
     def _losses(self) -> list[str]:
         sentences, reason = [], self.unmatched["reason"]
         lost = self.unmatched["treated"][reason != _MISSING].astype(bool)
-        arms = {"treated units": (lost, "atc"), "controls": (~lost, "att")}
-        for arm, (rows, ignored_by) in arms.items():
-            if rows.any() and self.estimand != ignored_by:
-                sentences.append(f"{rows.sum():,} {arm} are unmatched, so results do not speak for them.")
-                if self.method != "full" and rows.sum() > len(self.data) / 20:
+        for arm, treated, ignored_by in (("treated units", True, "atc"), ("controls", False, "att")):
+            left, kept = (lost == treated).sum(), (self._treated == treated).sum()
+            if left and self.estimand != ignored_by:
+                sentences.append(
+                    f"Results do not speak for {left:,} of the {left + kept:,} {arm}, left unmatched."
+                )
+                if self.method != "full" and left > kept / 10:
                     sentences.append(f"A match with {option('method', 'full')} can keep more.")
         if leaning := (reason == _LEANING).sum():
-            sentences.append(f"{leaning:,} rows were dropped because their gaps in the score leaned one way.")
+            sentences.append(f"Rows dropped because their gaps in the score leaned one way: {leaning:,}.")
         if incomplete := (reason == _MISSING).sum():
-            sentences.append(f"{incomplete:,} rows were left out for missing values.")
+            sentences.append(f"Rows left out for missing values: {incomplete:,}.")
         return sentences
+
+
+def _unused(name: str, data: pd.DataFrame) -> str:
+    return _unused(f"{name}_", data) if name in data else name
 
 
 def unmatched_table(

@@ -7,6 +7,8 @@ import numpy as np
 
 from bayes_sens.core.columns import Covariate
 from bayes_sens.core.regression import design_matrix, fit_regression
+from bayes_sens.core.selection import Response, select_terms
+from bayes_sens.core.terms import Design, in_words
 
 CERTAIN = 30.0  # added to the logit of a level that holds one arm, where the fit would be infinite
 
@@ -22,14 +24,19 @@ class Score:
 def fitted_score(covariates: Sequence[Covariate], z: np.ndarray, terms: str) -> Score:
     """The logit of the propensity. Rows in a level that holds one arm take no part in the fit."""
     undecided = _in_shared_levels(covariates, z)
-    rows = slice(None) if undecided.all() else np.flatnonzero(undecided)
-    design = design_matrix(covariates)
-    model = fit_regression(design[rows], z[rows], logistic=True)
-    logit = model.linear_predictor(design).round(12)  # so that equal rows tie
+    design = Design({covariate.name: covariate for covariate in covariates}, 1.0 * undecided)
+    response = Response(undecided, 1.0 * z, logistic=True, count=design.weight, squares=design.weight)
+    if terms == "auto":
+        _, [[fit]] = select_terms(design, [[response]])
+    else:
+        fit = response.fit(design)
+    model = fit.regression
+    logit = model.linear_predictor(fit.matrix).round(12)  # so that equal rows tie
     logit[~undecided] += np.where(z[~undecided], CERTAIN, -CERTAIN)
     if model.separated:
         undecided &= (logit >= logit[z].min()) & (logit <= logit[~z].max())
-    return Score(logit, _spread(logit[undecided]), model.separated or not undecided.all())
+    added = tuple(map(in_words, fit.design.added))
+    return Score(logit, _spread(logit[undecided]), model.separated or not undecided.all(), added)
 
 
 def given_score(values: np.ndarray, covariates: Sequence[Covariate], z: np.ndarray) -> Score:

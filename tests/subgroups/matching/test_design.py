@@ -61,8 +61,22 @@ def test_covariates_that_decide_the_treatment_are_refused():
 
 def test_the_propensity_solves_the_logistic_score_equations():
     data = units(500)
-    residual = data.z - match(data, **COLUMNS).propensity
+    residual = data.z - match(data, **COLUMNS, terms="main").propensity
     assert residual @ data[["a", "b"]].assign(one=1).to_numpy() == pytest.approx(0, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "term"),
+    [(lambda d: d.a**2, "the square of a"), (lambda d: d.a * (d.site == "x"), "a by site")],
+    ids=["curve", "interaction"],
+)
+def test_a_propensity_that_main_effects_miss_makes_no_effect(shape, term):
+    data, rng = units(5000), np.random.default_rng(2)
+    data = data.assign(z=rng.random(5000) < expit(shape(data) - 1.5), y=shape(data) + rng.normal(size=5000))
+    matched, plain = (match(data, treatment="z", covariates=["a", "site"], terms=t) for t in ("auto", "main"))
+    assert abs(deviate(matched)) < 3.5 < deviate(plain)
+    assert term in matched.terms
+    assert plain.terms == ()
 
 
 def test_balance_is_what_pandas_gives_and_matching_removes_the_bias():
@@ -94,7 +108,7 @@ def test_every_row_is_matched_once_or_has_a_reason():
         "no control in its exact stratum",
         "no free control in reach",
     ]
-    assert "1 rows were left out" in repr(pickle.loads(pickle.dumps(matched)))
+    assert "missing values: 1." in repr(pickle.loads(pickle.dumps(matched))).replace("\n", " ")
     pd.testing.assert_frame_equal(data, before)
     pd.testing.assert_frame_equal(matched.data.drop(columns="set"), data.loc[matched.data.index])
 
