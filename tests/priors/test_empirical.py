@@ -78,7 +78,7 @@ def test_counts_equal_their_rows_in_any_order(study):
     table = site_counts()
     expected = alpha(study, expanded(table).sample(frac=1, random_state=1))
     assert_array_equal(alpha(study, table, counts="n"), expected)
-    assert_array_equal(alpha(study, table, weights="n"), expected)
+    assert_array_equal(alpha(study, table, weights="n", weight_type="counts"), expected)
 
 
 def test_survey_weights_set_shares_and_not_size(study):
