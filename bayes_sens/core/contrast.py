@@ -36,7 +36,7 @@ class Difference:
 
     def gradient(self, means: np.ndarray, own: np.ndarray) -> np.ndarray:
         """Return that of `linked`, with the arms on the first axis. `own` are the study's means."""
-        return np.stack([-np.ones_like(means[0]), np.ones_like(means[1])])
+        return np.array([-1.0, 1.0])
 
     def threshold(self, delta: float | None) -> float:
         return self.null if delta is None else finite("delta", delta)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.optimize import brentq
@@ -13,20 +13,18 @@ from bayes_sens.core.contrast import Contrast
 PAIRS = 2_000_000  # of a violation and a posterior draw
 
 
-class Loadings(NamedTuple):
-    """The arms' means at some violations, and how each moves with each cell's share and its own A and B."""
+class Loadings(Protocol):
+    """The arms' means at some violations, and how they move with the sums that a Noise is of."""
 
-    means: np.ndarray  # arm, violation
-    share: np.ndarray  # arm, violation, cell
-    a: np.ndarray
-    b: np.ndarray
+    @property
+    def means(self) -> np.ndarray:
+        """By arm and violation."""
 
-    def combined(self, first: np.ndarray | float, second: np.ndarray | float) -> np.ndarray:
-        """Return the derivatives of a weighted sum of the two means, in the order of a Noise's columns."""
-        share = first * self.share[0] + second * self.share[1]
-        return np.hstack(
-            [share, first * self.a[0], first * self.b[0], second * self.a[1], second * self.b[1]]
-        )
+    def errors(self, first: Any, second: Any, noise: np.ndarray) -> np.ndarray:
+        """Return, by violation and row of `noise`, the error in a weighted sum of the two means.
+
+        Each weight is a number, or a column with one for each violation.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +90,7 @@ class RootNoise:
     def spread(self, batches: Iterable[Loadings], size: int, contrast: Contrast, means: np.ndarray) -> Spread:
         centres, variances = [], []
         for batch in batches:
-            errors = batch.combined(*contrast.gradient(batch.means, means)[..., None]) @ self.root.T
+            errors = batch.errors(*contrast.gradient(batch.means[..., None], means), self.root)
             centres.append(contrast.linked(*batch.means))
             variances.append(np.einsum("ij,ij->i", errors, errors))
         return Student(np.concatenate(centres), np.sqrt(np.concatenate(variances)) + 1e-300, self.df)
@@ -110,7 +108,7 @@ class DrawnNoise:
         count, centres, values = min(max(PAIRS // size, 1), len(order)), [], []
         for turn, batch in enumerate(batches):
             draws = self.draws[order.take(turn * count + np.arange(count), mode="wrap")]
-            moved = (batch.means[arm, :, None] + batch.combined(1 - arm, arm) @ draws.T for arm in (0, 1))
+            moved = (batch.means[arm, :, None] + batch.errors(1 - arm, arm, draws) for arm in (0, 1))
             centres.append(contrast.linked(*batch.means))
             values.append(contrast.linked(*moved))
         return Sampled(np.concatenate(centres), np.vstack(values))

@@ -110,7 +110,13 @@ class NormalLaw(Law):
         return pm.TruncatedNormal("value", centre, sigma, **bounds, dims=context.dims)
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        return self.quantile(rng.uniform(1e-16, 1, (size, len(self.centre)))).clip(self.lower, self.upper)
+        values = self.centre + self.sigma * rng.standard_normal((size, len(self.centre)))
+        rows, columns = np.nonzero((values < self.lower) | (values > self.upper))
+        again = NormalLaw(*(part[columns] for part in (self.centre, self.sigma, self.lower, self.upper)))
+        values[rows, columns] = again.quantile(rng.uniform(1e-16, 1, len(rows))).clip(
+            again.lower, again.upper
+        )
+        return values
 
     def quantile(self, level: Any) -> np.ndarray:
         low, high = (ndtr((bound - self.centre) / self.sigma) for bound in (self.lower, self.upper))
