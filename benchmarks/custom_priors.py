@@ -50,7 +50,7 @@ def by_pymc(problem, draws):
 def main(draws):
     study = made_up_study()
     problem = bind(study, bs.CovariateShift(by=NAMES[:3]), 0.0)
-    ours = timed(lambda: draw_prior(problem, choose(problem, hierarchical), draws, 1))
+    ours = timed(lambda: draw_prior(problem, choose(problem, hierarchical, study), draws, 1))
 
     spaces = bs.CovariateShift.subsets(NAMES)[:50]
     with mock.patch.object(

@@ -11,6 +11,7 @@ from scipy.optimize import LinearConstraint, minimize
 from scipy.special import ndtr, ndtri
 
 import bayes_sens as bs
+from bayes_sens.core.blocks import Risks, Shares
 from bayes_sens.spaces import bind
 
 KEPT, FOR_P, DELTA = 5000, 1_000_000, -0.5
@@ -28,15 +29,14 @@ def paper_sampler(problem, law, rng):
     """Return a function that draws a batch of the prior, and gives the points that reverse."""
     size = (max(2**17 // len(problem.assumed), 1000), len(problem.assumed))
     slope, threshold = problem.slope, problem.slope @ problem.assumed - problem.excess
-    kind = problem.blocks[0].kind
-    if kind == "shares":
+    if isinstance(problem.blocks[0], Shares):
         alpha = law.alpha[0] if np.ptp(law.alpha) == 0 else law.alpha
 
         def batch():
             mass = rng.standard_gamma(alpha, size)
             return mass, mass @ (slope - threshold) <= 0  # no need to normalise what is not kept
 
-    elif kind == "risks":
+    elif isinstance(problem.blocks[0], Risks):
         uniform = (law.alpha == 1).all() and (law.beta == 1).all()
 
         def batch():
@@ -64,7 +64,7 @@ def paper(problems, prior):
             kept.append(points[reverses])
             tried += len(points)
         points = np.concatenate(kept)[:KEPT]
-        if problem.blocks[0].kind == "shares":
+        if problem.blocks[0].sums_to_one:
             points /= points.sum(axis=1, keepdims=True)
         values.append(np.exp(-problem.divergence(points)).mean() if len(points) == KEPT else np.nan)
         middle = time.perf_counter()

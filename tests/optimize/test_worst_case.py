@@ -204,8 +204,9 @@ def test_a_ratio_is_refused_where_the_fitted_mean_is_negative():
     data = pd.DataFrame({"x": x, "g": x < 0.2, "t": np.repeat([0, 1], 50), "y": x**6})
     fitted = data.assign(m=np.polyval(np.polyfit(x, data.y, 1), x))
     roles = {"treatment": "t", "outcome": "y", "covariates": ["g"], "predictions": {"mu0": "m", "mu1": "m"}}
+    study = bs.Study.from_data(fitted, **roles, estimator="imputation")
     with pytest.raises(ValueError, match=r"negative in 'g=True'.*additive=True"):
-        bs.worst_case(bs.Study.from_data(fitted, **roles), bs.Confounding(by=["g"]), delta=0.1)
+        bs.worst_case(study, bs.Confounding(by=["g"]), delta=0.1)
 
 
 def test_controls_outside_the_treateds_strata_are_accounted_for():
@@ -243,7 +244,7 @@ def test_thin_strata_are_flagged_and_can_be_pooled():
         + [(4, 1, 0, 1), (0, 0, 1, 50)],
         columns=["x", "t", "y", "n"],
     )
-    roles = {"treatment": "t", "outcome": "y", "covariates": ["x"], "weights": "n"}
+    roles = {"treatment": "t", "outcome": "y", "covariates": ["x"], "weights": "n", "weight_type": "counts"}
     study = bs.Study.from_data(counts, **roles)
     assert "x=4" in bs.worst_case(study, SHIFT, delta=0.5).thin_strata
     pooled = bs.worst_case(study, bs.CovariateShift(by=["x"], pool=10), delta=0.85)

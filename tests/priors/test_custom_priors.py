@@ -16,7 +16,8 @@ from scipy.special import rel_entr, softmax
 import bayes_sens as bs
 from bayes_sens.core.problem import Decision
 from bayes_sens.priors.choice import choose
-from bayes_sens.sampling import draw_prior, estimate, tilted
+from bayes_sens.sampling import draw_prior
+from bayes_sens.sampling.dispatch import estimate
 from bayes_sens.spaces import bind
 from tests.cases import simulation_study, table_study
 
@@ -109,7 +110,7 @@ def test_results_keep_hyperparameters_pickle_and_repeat(method):
 @pytest.mark.filterwarnings("ignore:Scan return signature")
 def test_truncated_priors_follow_their_law(base):
     problem = bind(STUDY, bs.Confounding(bounded=False), 0.0)
-    chosen = choose(problem, lambda context: pm.Truncated("r", base, upper=1.5, dims=context.dims))
+    chosen = choose(problem, lambda context: pm.Truncated("r", base, upper=1.5, dims=context.dims), STUDY)
     law = stats.lognorm(1) if "log" in base.owner.op.name else stats.invgauss(0.5, scale=2)
     points = draw_prior(problem, chosen, 2000, 1)
     assert stats.kstest(law.cdf(points.ravel()) / law.cdf(1.5), "uniform").pvalue > 1e-4
@@ -300,9 +301,9 @@ def test_rejection_and_smc_agree_where_tau_is_not_linear(space, prior):
 
 @pytest.mark.parametrize("method", ["rejection", "smc"])
 def test_a_replicate_that_is_reversed_already(method):
-    problem = bind(STUDY, SHARES, Decision(STUDY.estimate, 0.15, 1, 1e-12))
+    problem = bind(STUDY, SHARES, Decision(STUDY.means, STUDY.contrast, 0.15, 1, 1e-12))
     found, expected = (
-        estimate(problem, choose(problem, None), name, 2000, np.random.SeedSequence(1))
+        estimate(problem, choose(problem, None, STUDY), name, 2000, np.random.SeedSequence(1))
         for name in (method, "tilted")
     )
     assert abs(found.value - expected.value) < 4 * np.hypot(found.mcse, expected.mcse)
@@ -368,11 +369,9 @@ def test_a_bad_prior_says_what_is_wrong(space, prior, message, method, delta):
 )
 def test_shortcuts_match_the_pymc_variable(space, prior):
     problem, size = bind(STUDY, space, 0.0), 20_000
-    chosen = choose(problem, prior)
-    samples = [draw_prior(problem, choose(problem, lambda context: prior(context)), size, 1)]
-    if tilted.applies(problem, chosen):
-        samples.append(tilted.prior_draws(problem, chosen, size, np.random.default_rng(1)))
-    for points in samples:
+    chosen = choose(problem, prior, STUDY)
+    through_pymc = choose(problem, lambda context: prior(context), STUDY)
+    for points in (draw_prior(problem, each, size, 1) for each in (chosen, through_pymc)):
         for level in (0.05, 0.5, 0.95):
             below = (points <= chosen.laws[0].quantile(level)).mean(axis=0)
             assert np.abs(below - level).max() < 4 * np.sqrt(level * (1 - level) / size)

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import bayes_sens as bs
+from bayes_sens.priors.builtin import BuiltIn
 from tests.cases import CASES, NHEFS, X, table_study
 
 ROLES = {"treatment": "t", "outcome": "y", "covariates": X}
@@ -36,7 +37,9 @@ def test_the_order_of_spaces_rows_and_counts_changes_nothing(rows):
     state = np.random.get_bit_generator().state["state"]["key"].copy()
     options = {"draws": 500, "bootstrap": 10}
     table = bs.scan(bs.Study.from_data(rows, **ROLES), SPACES, **options)
-    counted = bs.Study.from_data(rows.value_counts().reset_index(), **ROLES, weights="count")
+    counted = bs.Study.from_data(
+        rows.value_counts().reset_index(), **ROLES, weights="count", weight_type="counts"
+    )
     pd.testing.assert_frame_equal(
         bs.scan(counted, SPACES[::-1], **options)[::-1].reset_index(drop=True), table
     )
@@ -84,22 +87,23 @@ def test_a_noise_ranking_is_not_a_finding_and_a_real_one_is(rows):
 
 
 @pytest.mark.parametrize("failing", [1, 10])
-def test_failed_replicates_are_reported(rows, monkeypatch, failing):
-    study, replicate, calls = bs.Study.from_data(rows, **ROLES), bs.Study._replicate, iter(range(20))
+def test_failed_replicates_are_reported(rows, failing):
+    study, calls = bs.Study.from_data(rows, **ROLES), iter(range(20))
+    own = study.strata(["x1"]).share
 
-    def fragile(self, rng):
-        if next(calls) < failing:
-            raise ValueError("The learner broke.")
-        return replicate(self, rng)
+    class Fragile(BuiltIn):
+        def law(self, block):
+            if not np.allclose(block.assumed, own, rtol=1e-12) and next(calls) < failing:
+                raise ValueError("The prior broke.")
+            return bs.priors.Dirichlet().law(block)
 
-    monkeypatch.setattr(bs.Study, "_replicate", fragile)
     expect = (
         pytest.warns(UserWarning, match=r"1 of 20.*broke")
         if failing == 1
         else pytest.raises(ValueError, match=r"10 of 20.*broke")
     )
     with expect:
-        bs.scan(study, SPACES[:1], draws=100, bootstrap=20)
+        bs.scan(study, SPACES[:1], {"fragile": Fragile()}, draws=100, bootstrap=20)
 
 
 def test_bad_requests_are_refused_before_any_work(simulation):
@@ -107,7 +111,7 @@ def test_bad_requests_are_refused_before_any_work(simulation):
         bs.scan(simulation, [SPACES[0], SPACES[-1]], {"flat": bs.priors.Dirichlet()}, draws=10**6)
     with pytest.raises(TypeError, match="map names to priors"):
         bs.scan(simulation, SPACES, bs.priors.Dirichlet())
-    with pytest.raises(ValueError, match="no people to resample"):
+    with pytest.raises(ValueError, match="holds no people"):
         bs.scan(simulation, SPACES, bootstrap=100)
 
 
@@ -133,9 +137,42 @@ def test_value_of_information_matches_integration(delta):
     assert list(table.index) == ["x=0", "x=1"]
 
 
-def test_sparse_cells_are_said_to_narrow_the_intervals():
-    for repeats, said in ((1, True), (5, False)):
-        data = pd.DataFrame({"x": [0] * 4 + [1] * 4, "t": [0, 0, 1, 1] * 2, "y": [0, 1, 1, 1, 0, 0, 0, 1]})
-        study = bs.Study.from_data(pd.concat([data] * repeats), treatment="t", outcome="y", covariates=["x"])
-        notes = bs.scan(study, [bs.Confounding()], draws=100, bootstrap=10).attrs["notes"]
-        assert ("too narrow" in " ".join(notes), "narrow" in repr(study)) == (said, said)
+def test_sparse_cells_do_not_narrow_the_intervals():
+    """Two people in each arm of two cells, each 1 from their mean: the exact law is 8 + t with 4 degrees of freedom."""
+    data = pd.DataFrame({"x": np.repeat([0, 1], 4), "t": [0, 0, 1, 1] * 2})
+    study = bs.Study.from_data(
+        data.assign(y=8 * data.t + [-1, 1] * 4), treatment="t", outcome="y", covariates=["x"]
+    )
+    row = bs.scan(study, [bs.OutcomeShift(arm=1)], draws=10, bootstrap=1000).iloc[0]
+    estimates = np.sqrt(-2 * np.log([row.worst_case_high, row.worst_case_low])) * study.rows.residual_sd[1]
+    exact = stats.t(4, 8).interval(0.9)
+    quantile_error = np.sqrt(0.05 * 0.95 / 1000) / stats.t(4, 8).pdf(exact[0])
+    np.testing.assert_allclose(estimates, exact, atol=3 * quantile_error)
+
+
+def logistic_normal(context):
+    import pymc as pm
+
+    return pm.math.invlogit(pm.Normal("z", 0, 1, dims=context.dims))
+
+
+@pytest.mark.parametrize(
+    ("space", "prior"),
+    [
+        (bs.CovariateShift(by=["age", "education"]), None),
+        (bs.Confounding(by=["sex"]), None),
+        (bs.Confounding(by=["sex"]), bs.priors.LogNormal(sigma=0.3)),
+        (bs.OutcomeShift(arm=1, by=["sex"]), logistic_normal),
+        (bs.Joint([bs.Confounding(), bs.CovariateShift(by=["sex"])]), None),
+    ],
+    ids=["shares", "ratios", "lognormal", "custom", "joint"],
+)
+def test_a_question_and_a_seed_give_one_answer_wherever_they_are_asked(nhefs, space, prior):
+    options = {"draws": 400, "random_seed": 7}
+    alone = bs.bsv(nhefs, space, prior, delta=0.13, **options)
+    scanned = bs.scan(nhefs, [space, space], {"other": None, "own": prior}, delta=0.13, **options).iloc[-1]
+    along = bs.delta_curve(nhefs, space, [0.12, 0.13], prior, **options).loc[0.13]
+    expected = [alone.worst.value, alone.value, alone.mcse, alone.log_p_reversal, alone.p_wrong]
+    assert 0 < alone.value < 1
+    for row in (scanned, along):
+        assert list(row[["worst_case", "bsv", "mcse", "log_p_reversal", "p_wrong"]]) == expected
