@@ -184,6 +184,8 @@ def match(
         exact=exact,
         random_seed=random_seed,
         _treated=z[members],
+        _table=data.copy(deep=False),
+        _rows=rows[members],
     )
 
 

@@ -1,8 +1,9 @@
 """The result of matching, and what it says of itself."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from bayes_sens.core.options import option
 from bayes_sens.study import Study
 from bayes_sens.subgroups.matching.pool import Links
 from bayes_sens.subgroups.matching.sets import set_weights
+from bayes_sens.subgroups.matching.study import MatchedStudy, before_matching
 
 _MISSING, _LEANING = "missing values", "dropped to balance the score"
 _REASONS = (
@@ -83,6 +85,8 @@ caliper, calipers, exact, random_seed
     exact: tuple[str, ...]
     random_seed: int
     _treated: np.ndarray
+    _table: pd.DataFrame  # before matching
+    _rows: np.ndarray  # where the rows of `data` are in it
 
     def study(self, *, outcome: str, **options: Any) -> Study:
         """Return a Study of the matched sample, under its weights and with each set as a cluster.
@@ -92,6 +96,7 @@ caliper, calipers, exact, random_seed
         its arm in the set, and a set that loses an arm gets no weight.
 
         Under "atc" the result is the ATE of a sample in which both arms are weighted to be like the controls.
+        Benchmarks of a hidden confounder leave each covariate out of the table before matching.
 
         Examples
         --------
@@ -122,16 +127,17 @@ caliper, calipers, exact, random_seed
             options["predictions"] = {"propensity": names["propensity"], **(options.get("predictions") or {})}
             weight = 1.0 * (weight > 0)
         data[names["weight"]] = np.where(complete, weight, 1.0)  # the study reports the incomplete
-        return Study.from_data(
-            data,
-            treatment=self.treatment,
-            treated=self.treated,
-            outcome=outcome,
-            estimand="att" if self.estimand == "att" else "ate",
-            weights=names["weight"],
-            weight_type="sampling",
-            **options,
+        design: dict[str, Any] = {"treatment": self.treatment, "treated": self.treated, "outcome": outcome}
+        design["estimand"] = "att" if self.estimand == "att" else "ate"
+        study = MatchedStudy.from_data(
+            data, weights=names["weight"], weight_type="sampling", **design, **options
         )
+        design |= {
+            name: options[name] for name in options.keys() & {"covariates", "categorical", "event", "terms"}
+        }
+        used = self.data[[self.treatment, outcome, *covariates]]
+        whole = partial(before_matching, self._table.filter(list(used)), self._rows, used, **design)
+        return replace(cast(MatchedStudy, study), _before_matching=whole)
 
     def _summary(self) -> Summary:
         sizes, treated = self.data[self.matched_set].value_counts(), self._treated.sum()

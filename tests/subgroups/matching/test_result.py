@@ -22,16 +22,17 @@ def test_a_study_of_pairs_has_the_error_of_their_differences():
     assert study.standard_error == pytest.approx(differences.sem(), rel=0.01)
 
 
-def test_a_missing_outcome_leaves_its_weight_to_its_set():
-    data = units(600).assign(weight="taken")
+@pytest.mark.parametrize("options", [{"ratio": 3}, {"method": "full", "estimand": "ate"}], ids=str)
+def test_a_missing_outcome_leaves_its_weight_to_its_set(options):
+    data = units(600).assign(**{"matching weight": "taken"})
     data.loc[::7, "y"] = np.nan
-    matched = match(data, **COLUMNS, ratio=3)
+    matched = match(data, **COLUMNS, **options)
     with pytest.raises(ValueError, match="Missing values"):
         matched.study(outcome="y")
     study = matched.study(outcome="y", covariates=[], missing="drop")
-    assert study.estimate == pytest.approx(
-        matched.data.pivot_table("y", "set", "z").diff(axis=1)[True].mean()
-    )
+    differences = matched.data.pivot_table("y", "set", "z").diff(axis=1)[True].dropna()
+    sizes = matched.data.groupby("set").y.count()[differences.index] if "estimand" in options else None
+    assert study.estimate == pytest.approx(np.average(differences, weights=sizes))
     assert study.dropped == {"y": matched.data.y.isna().sum()}
 
 
@@ -42,3 +43,14 @@ def test_a_missing_outcome_leaves_its_weight_to_its_set():
 def test_a_study_that_contradicts_the_match_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         match(units(300), **COLUMNS).study(outcome="y", **options)
+
+
+def test_a_study_of_everyone_weighs_sets_by_size_and_keeps_the_arms_shares():
+    data = units(1000)
+    matched = match(data.assign(y=np.exp(data.y)), **COLUMNS, method="full", estimand="ate")
+    sets, study = matched.data.groupby("set"), matched.study(outcome="y", covariates=[])
+    means = matched.data.pivot_table("y", "set", "z")
+    assert study.estimate == pytest.approx(np.average(means[True] - means[False], weights=sets.size()))
+    # Only the controls' outcome under treatment is counterfactual in the treated arm's mean.
+    counterfactual = means[True] @ (sets.size() - sets.z.sum()) / len(matched.data)
+    assert study.rows.totals[1, 1] == pytest.approx(counterfactual)
