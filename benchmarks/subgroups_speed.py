@@ -32,40 +32,40 @@ spent <- c()
 while (length(spent) < {repeats} && sum(spent) < 5) spent <- c(spent, sum(system.time({call})[1:2]))
 cat(min(spent))
 """
-# A name, the rows, our options, and calls in R that make the same match.
+# A name, the rows, our options, and the like calls in R. MatchIt's "closest" order makes our greedy pairs.
 MATCHES = [
-    ("greedy 1:1", 100_000, {}, ["it(caliper = 0.2)"]),
+    ("greedy 1:1", 100_000, {}, ["it(caliper = 0.2)", "it(caliper = 0.2, m.order = 'closest')"]),
     ("greedy 1:3", 100_000, {"ratio": 3}, ["it(caliper = 0.2, ratio = 3)"]),
     ("greedy 1:1", 2_000, {}, ["it(caliper = 0.2)"]),
     ("greedy 1:1, Mahalanobis", 20_000, {"distance": "mahalanobis"}, ["it(caliper = 0.2, mahvars = f[-2])"]),
     (
         "optimal 1:1, no caliper",
-        5_000,
+        3_000,
         {"method": "optimal", "caliper": None},
         ["it(method = 'optimal')", "pairmatch(gaps(), data = d)"],
     ),
     (
         "optimal 1:1, Mahalanobis, no caliper",
-        5_000,
+        3_000,
         {"method": "optimal", "caliper": None, "distance": "mahalanobis"},
         ["pairmatch(f, data = d)"],
     ),
     (
         "optimal 1 to 4, mean 2, no caliper",
-        3_000,
+        2_000,
         {"method": "optimal", "caliper": None, "ratio": 2, "max_ratio": 4},
         ["it(method = 'optimal', ratio = 2, max.controls = 4)"],
     ),
     ("optimal 1:3", 100_000, {"method": "optimal", "ratio": 3}, []),
     (
         "full, no caliper",
-        5_000,
+        3_000,
         {"method": "full", "caliper": None},
         ["it(method = 'full')", "fullmatch(gaps(), data = d)"],
     ),
     (
         "full, Mahalanobis, no caliper",
-        5_000,
+        3_000,
         {"method": "full", "caliper": None, "distance": "mahalanobis"},
         ["fullmatch(f, data = d)"],
     ),
@@ -115,7 +115,7 @@ def report_in_r(rscript, call, units, ours):
         print(f"  R failed on {call}: {run.stderr.strip()}")
     else:
         print(
-            f"  R: {call:57} {float(run.stdout):7.3f} s, {float(run.stdout) / ours:.1f} times ours",
+            f"  R: {call:57} {float(run.stdout):7.3f} s, {float(run.stdout) / ours:.1f} times ours with main effects",
             flush=True,
         )
 
@@ -138,7 +138,8 @@ def time_matches(scale, rscript, rng):
     for name, n_rows, options, in_r in MATCHES:
         units = unmatched_rows(int(n_rows * scale), rng)
         run = partial(match, units, treatment="z", covariates=COVARIATES, **options)
-        ours = report(f"match {len(units):,} rows, {name}", run)
+        ours = report(f"match {len(units):,} rows, {name}", partial(run, terms="main"))  # as R's models are
+        report("  with the default search for terms", run)
         for call in in_r if rscript else []:
             report_in_r(rscript, call, units, ours)
 

@@ -1,8 +1,9 @@
-"""Tables with no effect, taken through `match` to a test, a discovery and a study, all by default.
+"""Tables taken through `match` to a test, a discovery and a study, all by default.
 
-`size` is whether the one-sided test rejects at 5%, and `fdr` whether `discover` selects anything at 10%: with
-every group null, that is its share of false discoveries. `coverage` is of the study's 95% interval, and
-`kept` is the share of the treated who were matched.
+With no effect, `size` is whether the one-sided test rejects at 5%, and `adjusted size` whether it does given the
+covariates. `fdr` is whether `discover` selects anything at 10%: with every group null, that is its share of false
+discoveries. `coverage` is of the study's 95% interval, and `kept` is the share of the treated who were matched.
+The "matched study" designs have an effect that differs between the arms, so that each estimand has its own truth.
 """
 
 from collections.abc import Callable
@@ -97,10 +98,38 @@ def design(table, n=5000, binary=False, **options):
         low, high = matched.study(outcome="y").interval()
         return {
             "size": float(rosenbaum_test(matched.data, **columns).p_value <= 0.05),
+            "adjusted size": float(
+                rosenbaum_test(matched.data, **columns, covariates=list(x)).p_value <= 0.05
+            ),
             "fdr": float(len(discover(matched.data, **columns, covariates=list(x)).selected) > 0),
             "coverage": float(low <= 0 <= high),
             "kept": float(matched.data.t.sum() / data.t.sum()),
         }
+
+    return run
+
+
+def study_design(intercept, n=1000, binary=False, estimand="att", **options):
+    def means(x0, x1):
+        control, treated = x0 + 0.5 * x1**2, 1 + 2 * x0 + 0.5 * x1**2
+        return (expit(control - 1), expit(treated - 1)) if binary else (control, treated)
+
+    nodes, mass = np.polynomial.hermite_e.hermegauss(40)
+    chance = expit(0.5 * nodes + intercept)
+    people = np.outer(mass * {"att": chance, "atc": 1 - chance, "ate": 1}[estimand], mass)
+    control, treated = means(nodes[:, None], nodes)
+    truth = np.average(treated - control, weights=people)
+
+    def run(rng: np.random.Generator) -> dict[str, float]:
+        x = normal(rng, n)
+        t = rng.random(n) < expit(0.5 * x.x0 + intercept)
+        mean = np.where(t, *means(x.x0, x.x1)[::-1])
+        data = x.assign(t=t, y=1 * (rng.random(n) < mean) if binary else mean + rng.normal(size=n))
+        study = match(data, treatment="t", covariates=list(x), estimand=estimand, **options).study(
+            outcome="y"
+        )
+        low, high = study.interval()
+        return {"bias": study.estimate - truth, "coverage": float(low <= truth <= high), "width": high - low}
 
     return run
 
@@ -133,4 +162,15 @@ DESIGNS: dict[str, Callable[[np.random.Generator], dict[str, float]]] = {
     "match, 1 to 4 controls": design(linear(), ratio=2, max_ratio=4),
     "match, full": design(linear(), method="full"),
     "match, full, poor overlap": design(poor_overlap, method="full"),
+    "matched study, ATT, 1:1": study_design(-2),
+    "matched study, ATT, 1:3": study_design(-2, ratio=3),
+    "matched study, ATT, optimal 1 to 4": study_design(-2, method="optimal", ratio=2, max_ratio=4),
+    "matched study, ATT, full": study_design(-1, method="full"),
+    "matched study, ATC, 1:2": study_design(2, estimand="atc", ratio=2),
+    "matched study, ATC, optimal": study_design(2, estimand="atc", method="optimal"),
+    "matched study, ATC, full": study_design(-1, estimand="atc", method="full"),
+    "matched study, ATE, full": study_design(-1, estimand="ate", method="full"),
+    "matched study, ATE, full, 200 rows": study_design(-1, 200, estimand="ate", method="full"),
+    "matched study, ATE, full, binary": study_design(-1, binary=True, estimand="ate", method="full"),
+    "matched study, ATT, 1:1, binary": study_design(-2, binary=True),
 }
