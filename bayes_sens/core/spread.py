@@ -90,7 +90,8 @@ class RootNoise:
     def spread(self, batches: Iterable[Loadings], size: int, contrast: Contrast, means: np.ndarray) -> Spread:
         centres, variances = [], []
         for batch in batches:
-            errors = batch.errors(*contrast.gradient(batch.means[..., None], means), self.root)
+            first, second = contrast.gradient(batch.means[..., None], means)
+            errors = batch.errors(first, second, self.root)
             centres.append(contrast.linked(*batch.means))
             variances.append(np.einsum("ij,ij->i", errors, errors))
         return Student(np.concatenate(centres), np.sqrt(np.concatenate(variances)) + 1e-300, self.df)
