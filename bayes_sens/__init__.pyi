@@ -5,15 +5,31 @@ from .ranking import delta_curve, prior_curve, scan, value_of_information
 from .report import Analysis, analyze, methods_paragraph
 from .sampling import BSV, Adjusted, SamplingError, SamplingWarning, adjust, bsv, prior_ranges
 from .sampling.model import build_model, summarize
-from .spaces import Confounding, CovariateShift, Joint, JointLawShift, OutcomeShift, PropensityShift
+from .spaces import (
+    Confounding,
+    CovariateShift,
+    Joint,
+    JointLawShift,
+    MissingOutcomes,
+    OutcomeShift,
+    PropensityShift,
+)
 from .study import Study
 from .yardsticks import (
+    ConfoundingBounds,
     EValue,
+    LambdaValue,
+    RobustnessValue,
     Transported,
     covariate_benchmarks,
     e_value,
     eps_grid,
     eps_tipping_points,
+    lambda_bounds,
+    lambda_value,
+    r2_benchmarks,
+    r2_bounds,
+    robustness_value,
     transport,
 )
 
@@ -22,14 +38,18 @@ __all__ = [
     "Adjusted",
     "Analysis",
     "Confounding",
+    "ConfoundingBounds",
     "ConvergenceError",
     "CovariateShift",
     "EValue",
     "Joint",
     "JointLawShift",
+    "LambdaValue",
+    "MissingOutcomes",
     "OutcomeShift",
     "PriorContext",
     "PropensityShift",
+    "RobustnessValue",
     "SamplingError",
     "SamplingWarning",
     "Study",
@@ -45,11 +65,16 @@ __all__ = [
     "e_value",
     "eps_grid",
     "eps_tipping_points",
+    "lambda_bounds",
+    "lambda_value",
     "methods_paragraph",
     "plots",
     "prior_curve",
     "prior_ranges",
     "priors",
+    "r2_benchmarks",
+    "r2_bounds",
+    "robustness_value",
     "scan",
     "subgroups",
     "summarize",

@@ -64,6 +64,11 @@ def violations(problem: Problem) -> list[str]:
     return [*described, "in a joint space, the sum of the parts' divergences"] if problem.parts else described
 
 
+def remarks(problem: Problem) -> list[str]:
+    """Return what each space wants said beside any of its results."""
+    return [block.subject["note"] for block in problem.blocks if "note" in block.subject]
+
+
 def reversal_phrase(decision: Decision) -> str:
     side = "below" if decision.sign > 0 else "above"
     return f"the estimate ({format_number(decision.estimate)}) to {decision.delta:g} or {side}"

@@ -11,6 +11,7 @@ from bayes_sens.core import checks, compat
 from bayes_sens.core.display import Displayed, Summary, format_chance, format_number
 from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
+from bayes_sens.core.wording import remarks
 from bayes_sens.priors.choice import Chosen, choose
 from bayes_sens.priors.support import Batch
 from bayes_sens.sampling.contract import Groups, as_draws, check_size, in_chains
@@ -173,7 +174,7 @@ class Adjusted(Displayed):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = list(self.mixture.prior.notes)
+        notes = [*self.mixture.prior.notes, *remarks(self.mixture.problem)]
         if self.outside > 0:
             notes.append(f"{100 * self.outside:.3g}% of the prior lay outside the space and was left out.")
         if self.mcse > ROUGH * self.p_wrong or not self.p_wrong:

@@ -82,7 +82,7 @@ class OutcomeShift(Stratified):
         noun = "the mean outcome" + "".join(f" with {name}={label(value)}" for name, value in where.items())
         noun += "" if both else f" {UNDER[self.arms[0]]}"
         if self.family == "bernoulli" or (self.family == "auto" and study.binary_outcome):
-            assumed = _as_risks(study, assumed)
+            assumed = as_risks(study, assumed)
             weight = [stratum_weights(self.aggregate, share, (own > 0) & (own < 1)) for own in assumed]
             subject = {
                 "outcome": study.outcome,
@@ -133,7 +133,7 @@ class OutcomeShift(Stratified):
         return f"for {whose} {family} KL divergence, {AGGREGATES[self.aggregate]}"
 
 
-def _as_risks(study: Study, means: np.ndarray) -> np.ndarray:
+def as_risks(study: Study, means: np.ndarray) -> np.ndarray:
     near = 1e-14  # rounding in a mean of zeros or of ones
     if np.abs(means - 0.5).max() > 0.5 + near:
         raise ValueError(

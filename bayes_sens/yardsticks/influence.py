@@ -1,0 +1,99 @@
+"""A study record by record, for bounds that are not linear in the outcome, and for their sampling error."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayes_sens.spaces import undecided
+from bayes_sens.study import Study
+from bayes_sens.study.estimators import Ipw
+from bayes_sens.study.overlap import ARMS, one_arm_levels
+from bayes_sens.study.rows import Rows
+
+LEAST_CHANCE = 1e-12
+SEPARATED = 1e-3  # a penalised fit puts the chance of an arm below this in a level that lacks the arm
+
+
+class Influence:
+    """Arrays here have a value for each record. A `part` is what each record adds to a total."""
+
+    def __init__(self, study: Study, rows: Rows | None = None) -> None:
+        undecided(study)
+        self.study, self.rows = study, rows or study.rows
+        self.sample, self.records = self.rows.sample, self.rows.sample.records
+        in_order = len(self.records.row) == len(self.sample) and (np.diff(self.records.row) == 1).all()
+        self.row: Any = slice(None) if in_order else self.records.row
+        self.treated, self.seen = self.sample.treated[self.row], self.sample.seen[self.row]
+        self.share = self.records.weight / self.records.weight.sum()  # of the sample
+        self.weight = self.records.weight * (self.rows.weight / self.sample.weight)[self.row]
+        self.population = self.weight * self.rows.population[self.row]
+        self.notes: list[str] = []
+
+    def predicted(self, model: str) -> Any:
+        return self.rows.fitted[model][self.row] if model in self.rows.fitted else 1.0
+
+    @cached_property
+    def propensity(self) -> np.ndarray:
+        """Where an arm has nobody, its fitted chance is an accident of the fit, so the rule of succession gives it."""
+        rows, sample = self.rows, self.sample
+        e, people = rows.fitted["propensity"].clip(LEAST_CHANCE, 1 - LEAST_CHANCE), sample.count.sum()
+        for arm in (0,) if rows.method.of_treated else (0, 1):
+            chance = e if arm else 1 - e
+            if chance.min() >= SEPARATED:
+                continue
+            alone = chance < min(SEPARATED, 1 / people if people > 0 else 2 * LEAST_CHANCE)
+            for _, level in one_arm_levels(rows, arm):
+                alone |= level & (chance < SEPARATED)
+            if (alone := alone & (sample.treated != arm)).any():
+                if people > 0:
+                    chance = np.where(alone, np.maximum(chance, 1 / (sample.count[alone].sum() + 2)), chance)
+                    e = chance if arm else 1 - chance
+                self.notes.append(
+                    f"{100 * (rows.weight * rows.population)[alone].sum():.2g}% of the population is like nobody "
+                    f"in the {ARMS[arm]} arm, so its part in this rests on the model."
+                )
+        return e[self.row]
+
+    def stands_for(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weight of its own arm, and of the other, that each outcome stands for by inverse probability."""
+        p = {"propensity": self.propensity, f"seen{arm}": self.predicted(f"seen{arm}")}
+        return Ipw(self.rows.method.estimand).terms(arm, self.treated, self.weight, self.seen, p)
+
+    def aipw(self, arm: int) -> np.ndarray:
+        """Return the parts of an arm's mean by AIPW."""
+        return self.population * self.predicted(f"mu{arm}") + sum(self.stands_for(arm)) * self.rows.residuals
+
+    def of(self, part: np.ndarray, degree: int = 1) -> np.ndarray:
+        """Return how each record moves a total, whose parts have this power of the population's weights."""
+        group = self.rows.groups[0][self.row]
+        shares = np.bincount(group, self.population)
+        means = np.bincount(group, part) / np.where(shares > 0, shares, np.inf)
+        return part - degree * self.population * means[group] + (degree - 1) * self.share * part.sum()
+
+    def covariance(self, influences: Sequence[np.ndarray]) -> np.ndarray:
+        records = self.records
+        if records.cluster is None:
+            units = np.array(influences) / np.sqrt(records.count)
+            return units @ units.T
+        units = np.array([np.bincount(records.cluster, influence) for influence in influences])
+        if (stratum := records.survey_stratum) is not None:
+            sizes = np.bincount(stratum)
+            units -= np.array([np.bincount(stratum, totals) / sizes for totals in units])[:, stratum]
+            units *= np.sqrt(sizes / (sizes - 1))[stratum]
+        return units @ units.T
+
+    @property
+    def as_published(self) -> bool:
+        """Whether the published standard errors apply. If not, they are scaled to start from the study's own."""
+        return self.study.estimator == "aipw" and self.records.cluster is None
+
+    @property
+    def known(self) -> bool:
+        """Whether the study can show its sampling error."""
+        return self.study.uncertainty is not None
+
+    def quantile(self, level: float) -> float:
+        return float(ndtri(level)) if self.as_published else self.study.require_uncertainty().quantile(level)
