@@ -52,14 +52,14 @@ class Leverage:
     def _scale(self) -> np.ndarray:
         return np.where(self._leverage < EXACT_FIT, 1 / np.sqrt(1 - self._leverage.clip(max=EXACT_FIT)), 0)
 
-    def correction(self) -> np.ndarray:
-        """Return what to add to each outcome, so that its residual has the variance of its error."""
+    def corrected(self) -> np.ndarray:
+        """Return the residuals, scaled to have the variance of their errors."""
         known, scaled = self._scale > 0, self.residual * self._scale
         if not known.all():  # a person alone in a cell takes the spread of the others
             scaled[~known] = (
                 np.sqrt(np.average(scaled[known] ** 2, weights=self.count[known])) if known.any() else np.nan
             )
-        return scaled - self.residual
+        return scaled
 
     def spread(self, pull: np.ndarray) -> tuple[np.ndarray, Any, Any]:
         """Return the parts of G = diag(d) - F F', whose eigenvalues weigh the chi-squares in an estimated variance.
@@ -105,9 +105,9 @@ class ClusterLeverage(Leverage):
                 break
         return total
 
-    def correction(self) -> np.ndarray:
+    def corrected(self) -> np.ndarray:
         scale = np.sqrt(self.weight / self.link[self.place])
-        return self._inflated(self.residual * scale) / scale - self.residual
+        return self._inflated(self.residual * scale) / scale
 
     def loadings(self, pull: np.ndarray) -> tuple[np.ndarray, Any, float]:
         """Return each cluster's d and row of F, and the variance that they should estimate."""

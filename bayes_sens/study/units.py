@@ -48,26 +48,29 @@ def unseen_events(risk: Any, people: Any) -> Any:
 def units_of(rows: Rows, pull: np.ndarray) -> Units:
     """`pull` is the estimate's derivative in each row's outcomes, per unit of weight."""
     sample, records = rows.sample, rows.sample.records
-    distance, df = _corrected(rows, pull)
-    survey = None
-    if records.cluster is None:
+    residual, corrected, df = _residuals(rows, pull)
+    cluster, stratum, survey = records.cluster, records.survey_stratum, None
+    scale = 1.0
+    if stratum is None:
+        inside = rows.population[records.row] > 0
+        count = records.count @ inside if cluster is None else np.count_nonzero(np.bincount(cluster, inside))
+        scale = np.sqrt(count / max(count - 1, 1))
+    # More of a row brings its mean residual along, which its leverage corrects and `scale` must not again.
+    distance = corrected - scale * (residual - records.outcome + sample.outcome[records.row])
+    if cluster is None:
         composition, outcome = _people(sample, distance)
-        count = sample.count @ rows.population
-        composition *= np.sqrt(count / max(count - 1, 1))
     else:
-        count = records.cluster.max() + 1
+        shape, df = (cluster.max() + 1, len(sample)), min(df, cluster.max())
         composition, outcome = (
-            csr_array((records.weight * part, (records.cluster, records.row)), shape=(count, len(sample)))
+            csr_array((records.weight * part, (cluster, records.row)), shape=shape)
             for part in (1.0, distance)
         )
-        if records.survey_stratum is None:
-            count = len(np.unique(records.cluster[rows.population[records.row] > 0]))
-            composition, df = composition * np.sqrt(count / (count - 1)), min(df, records.cluster.max())
-        else:
-            sizes = np.bincount(records.survey_stratum)
-            scale = diags_array(np.sqrt(sizes / (sizes - 1))[records.survey_stratum])
-            composition, outcome, df = scale @ composition, scale @ outcome, min(df, count - len(sizes))
-            survey = membership(np.r_[records.survey_stratum, -1, -1], len(sizes))
+    composition = composition * scale
+    if stratum is not None:
+        sizes = np.bincount(stratum)
+        within = diags_array(np.sqrt(sizes / (sizes - 1))[stratum])
+        composition, outcome, df = within @ composition, within @ outcome, min(df, len(stratum) - len(sizes))
+        survey = membership(np.r_[stratum, -1, -1], len(sizes))
     unseen = np.zeros((2, len(sample)))
     for arm in (0, 1) if sample.binary else ():
         own = (sample.treated == arm) & sample.seen
@@ -77,10 +80,9 @@ def units_of(rows: Rows, pull: np.ndarray) -> Units:
     return Units(sample, composition, vstack([outcome, csr_array(unseen)], format="csr"), float(df), survey)
 
 
-def _corrected(rows: Rows, pull: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return each record's outcome, corrected for leverage, less its row's mean; and the degrees of freedom."""
+def _residuals(rows: Rows, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return each record's residual, as it is and corrected for leverage; and the degrees of freedom."""
     sample, records = rows.sample, rows.sample.records
-    distance = records.outcome - sample.outcome[records.row]
     for arm, name in enumerate(("control", "treated")):
         own = (sample.treated == arm) & sample.seen
         if records.cluster is not None and np.ptp(records.cluster[own[records.row]]) == 0:
@@ -100,14 +102,15 @@ def _corrected(rows: Rows, pull: np.ndarray) -> tuple[np.ndarray, float]:
     else:
         arms, shown = [Leverage(rows, arm) for arm in (0, 1)], [1.0, 1.0]
         df = people_df(arms, pull)
+    residual, corrected = np.zeros((2, len(records.row)))
     for leverage, share in zip(arms, shown, strict=True):
-        corrected = (leverage.residual + leverage.correction()) / np.sqrt(min(share, 1))
-        distance[leverage.own] += corrected - leverage.residual
-    if np.isnan(distance).any():
+        residual[leverage.own] = leverage.residual
+        corrected[leverage.own] = leverage.corrected() / np.sqrt(min(share, 1))
+    if np.isnan(corrected).any():
         raise NoIntervalError(
             "An arm has no more people than its model has terms, so there is no interval. Use fewer covariates."
         )
-    return distance, df
+    return residual, corrected, df
 
 
 def _people(sample: Sample, distance: np.ndarray) -> tuple[Any, Any]:

@@ -1,30 +1,16 @@
-from concurrent.futures import ThreadPoolExecutor
+import json
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC
 
 import bayes_sens as bs
-from tests.cases import X
+from tests.cases import REFERENCE, X
+from tests.study.tables import ROLES, confounded
 
+PEERS = json.loads((REFERENCE / "study_peer_values.json").read_text())
 ESTIMATORS = ["imputation", "ipw", "aipw"]
-ROLES = {"treatment": "t", "outcome": "y", "covariates": ["x", "g"]}
-
-
-def confounded(seed, size=1500):
-    """The true ATE is 1.5."""
-    rng = np.random.default_rng(seed)
-    x, g = rng.normal(size=size), rng.integers(0, 2, size)
-    t = rng.random(size) < expit(0.7 * x - g)
-    return pd.DataFrame({"x": x, "g": g, "t": 1 * t, "y": 10 + x + t * (1 + g) + rng.normal(size=size)})
 
 
 def naive_models(data):
@@ -76,76 +62,87 @@ def test_with_cell_means_the_estimators_agree_in_every_shared_space(estimand):
     np.testing.assert_allclose([study.standard_error for study in studies], studies[0].standard_error)
 
 
-@pytest.mark.parametrize("estimand", ["ate", "att"])
-@pytest.mark.parametrize("estimator", ESTIMATORS)
-@pytest.mark.parametrize("binary", [False, True])
-def test_standard_error_matches_finite_differences_of_the_whole_fit(estimator, estimand, binary):
-    data = confounded(2, 60).assign(site=np.arange(60) % 12, w=np.linspace(0.5, 1.5, 60))
-    data["y"] = data.y % 1 > 0.5 if binary else data.y
-
-    def fit(table):
-        return bs.Study.from_data(
-            table, **ROLES, estimator=estimator, estimand=estimand, weights="w", cluster="site"
-        )
-
-    study, step = fit(data), 1e-4
-    nudged = [fit(data.assign(w=data.w * (1 + step * (data.site == site)))).estimate for site in range(12)]
-    influence = (np.array(nudged) - study.estimate) / step
-    assert study.standard_error == pytest.approx(np.sqrt(influence @ influence * 12 / 11), rel=1e-3)
+@pytest.fixture(scope="module")
+def smokers():
+    data = bs.datasets.nhefs().dropna(subset="gained_5kg")
+    return data.assign(block=data.seqn // 500, psu=data.seqn % 3, w=1 + data.seqn % 4)
 
 
-def test_standard_error_of_two_means_is_the_textbook_one():
+def agrees(data, expected, above, **options):
+    """The peers' errors are plain sandwiches, which ours may exceed by a small-sample correction."""
+    roles = {"treatment": "qsmk", "outcome": "gained_5kg", "covariates": ["sex", "age", "wt71", "exercise"]}
+    for scale, key, link in (("difference", "rd", float), ("ratio", "log_rr", np.log)):
+        study = bs.Study.from_data(data, **roles | options, terms="main", scale=scale)
+        assert link(study.estimate) == pytest.approx(expected[key][0], abs=1e-8)
+        assert 1 <= study.standard_error / expected[key][1] < 1 + above
+    return study
+
+
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, "hajek"])
+def test_differences_ratios_and_arms_match_delicatessen(smokers, estimator):
+    expected = PEERS["delicatessen"][estimator]
+    study = agrees(smokers, expected["independent"], 0.015, estimator=estimator)
+    np.testing.assert_allclose(study.arms["mean"], [expected["independent"][f"risk{arm}"] for arm in (0, 1)])
+    agrees(smokers, expected["clustered"], 0.04, estimator=estimator, cluster="block")
+
+
+@pytest.mark.parametrize(
+    ("name", "design", "above"),
+    [
+        ("strata_psu", {"cluster": "psu", "survey_strata": "education"}, 0.015),
+        ("psu_only", {"cluster": "block"}, 0.03),
+        ("weights_only", {}, 0.015),
+    ],
+)
+def test_survey_designs_match_rs_survey(smokers, name, design, above):
+    expected, weights = PEERS["survey"][name], {"weights": "w", "weight_type": "sampling"}
+    study = agrees(smokers, expected, above, covariates=["exercise"], **weights, **design)
+    assert study.uncertainty.df <= expected["df"]
+    if name == "strata_psu":
+        assert study.uncertainty.df == 10
+        for estimator, values in PEERS["survey_regressions"].items():
+            agrees(smokers, values, above, estimator=estimator, **weights, **design)
+
+
+def test_hajek_is_a_difference_of_weighted_means_whatever_the_outcomes_origin():
     data = confounded(3)
-    study = bs.Study.from_data(data, treatment="t", outcome="y", covariates=[])
-    arms = data.groupby("t").y
-    assert study.standard_error == pytest.approx(
-        np.sqrt((arms.var(ddof=0) / arms.size()).sum() * 1500 / 1499)
-    )
-
-
-def test_learners_are_cross_fitted_and_ignore_row_order():
-    data = confounded(4)
-    learners = {
-        "outcome_model": LinearRegression(),
-        "propensity_model": make_pipeline(StandardScaler(), LogisticRegression()),
-    }
-    study = bs.Study.from_data(data, **ROLES, estimator="aipw", **learners)
-    assert abs(study.estimate - 1.5) < 4 * study.standard_error
-    assert bs.Study.from_data(data[::-1], **ROLES, estimator="aipw", **learners).estimate == pytest.approx(
-        study.estimate
-    )
-    with ThreadPoolExecutor(1) as executor:
-        row = bs.scan(study, [bs.Confounding()], bootstrap=10, executor=executor).iloc[0]
-    assert 0 < row.worst_case_low < row.worst_case_high
-
-    noise = data.assign(y=np.random.default_rng(0).integers(0, 2, len(data)))
-    memoriser = bs.Study.from_data(noise, **ROLES, outcome_model=KNeighborsClassifier(1))
-    own_arm = np.where(noise.t, memoriser._fit.predictions.mu1, memoriser._fit.predictions.mu0)
-    assert abs((own_arm == noise.y).mean() - 0.5) < 4 * 0.5 / np.sqrt(len(data))
+    e, t = naive_models(data)[0], data.t == 1
+    for estimand, weight in (("ate", np.where(t, 1 / e, 1 / (1 - e))), ("att", np.where(t, 1, e / (1 - e)))):
+        options = ROLES | {"estimator": "hajek", "estimand": estimand, "terms": "main"}
+        study, moved = (bs.Study.from_data(data.assign(y=data.y + shift), **options) for shift in (0, 1000))
+        means = [np.average(data.y[arm], weights=weight[arm]) for arm in (~t, t)]
+        np.testing.assert_allclose(study.arms["mean"], means)
+        assert (moved.estimate, moved.standard_error) == pytest.approx(
+            (study.estimate, study.standard_error), rel=1e-5
+        )
 
 
 def test_given_predictions_are_used_as_they_are():
     data = confounded(5)
     e, mu0, mu1 = naive_models(data)
     data = data.assign(e=e, m0=mu0, m1=mu1 + 2)
-    study = bs.Study.from_data(data, **ROLES, predictions={"propensity": "e", "mu0": "m0", "mu1": "m1"})
-    assert study.estimate == pytest.approx(np.mean(mu1 + 2 - mu0))
+    given = {"propensity": "e", "mu0": "m0", "mu1": "m1"}
+    imputed = bs.Study.from_data(data, **ROLES, predictions=given, estimator="imputation")
+    assert imputed.estimate == pytest.approx(np.mean(mu1 + 2 - mu0))
+    study = bs.Study.from_data(data, **ROLES, predictions=given)
+    score = mu1 + 2 - mu0 + np.where(data.t, (data.y - mu1 - 2) / e, (mu0 - data.y) / (1 - e))
+    assert study.estimator == "aipw"
+    assert (study.estimate, study.standard_error) == pytest.approx(
+        (score.mean(), score.std(ddof=1) / np.sqrt(len(data))), rel=1e-3
+    )
+    np.testing.assert_array_equal(study.predictions, data[["e", "m0", "m1"]])
     overlap, weights = study.overlap(), 1 / e[data.t == 1]
     assert overlap.loc["treated", "effective_n"] == pytest.approx(weights.sum() ** 2 / (weights @ weights))
     assert overlap.loc["control", "max"] == e[data.t == 0].max()
-    with pytest.raises(ValueError, match="cannot refit predictions"):
-        bs.scan(study, [bs.Confounding()], bootstrap=20)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"propensity_model": LinearSVC()}, "LinearSVC has no predict_proba"),
-        ({"outcome_model": RandomForestClassifier()}, "Use a regressor"),
         ({"estimator": "ipw", "predictions": {"propensity": "g"}}, "propensity of 0 or 1"),
         ({"predictions": {"propensity": "x"}}, "must hold probabilities"),
         ({"estimator": "aipw", "covariates": ["x", "lone"]}, "'lone=True' holds one arm only"),
-        ({"estimator": "ipw", "covariates": ["tell"]}, "separate the arms"),
+        ({"estimator": "ipw", "covariates": ["tell"]}, "do not overlap.*'tell'"),
     ],
 )
 def test_models_that_cannot_work_are_refused(options, message):

@@ -46,15 +46,16 @@ def test_cell_means_match_a_groupby(rows):
     np.testing.assert_array_equal(strata[["n_control", "n_treated"]], pd.crosstab(rows.x2, rows.t))
 
 
-def test_bins_close_on_the_right_and_enter_the_model(nhefs):
+def test_bins_close_on_the_right_and_change_no_model(nhefs):
     data = bs.datasets.nhefs().dropna(subset="gained_5kg")
     counts = pd.cut(data.age, [0, 45, 60, 200]).value_counts(sort=False, normalize=True)
     strata = nhefs.strata(["age"])
     assert list(strata.index) == ["age=(-inf, 45]", "age=(45, 60]", "age=(60, inf)"]
     np.testing.assert_allclose(strata.share, counts)
-    # A logistic model with an indicator for a bin fits that bin's observed events exactly.
-    old = data[(data.age > 60) & (data.qsmk == 1)]
-    assert nhefs.cells.strata(["age"]).sums.a1[-1] * len(data) == pytest.approx(old.gained_5kg.sum())
+    unbinned = bs.Study.from_data(data, **NHEFS | {"bins": None})
+    pd.testing.assert_frame_equal(nhefs.predictions, unbinned.predictions)
+    effects = nhefs.predictions.eval("mu1 - mu0").groupby(pd.cut(data.age, [0, 45, 60, 200]), observed=True)
+    np.testing.assert_allclose(strata.effect, effects.mean())
     assert nhefs.dropped == {"gained_5kg": 63}
     assert "Dropped 63" in repr(nhefs)
 
@@ -75,7 +76,7 @@ def test_counts_order_and_the_scale_of_weights_change_nothing(rows, bins, estima
     counts = rows.value_counts().reset_index()
     plain = bs.Study.from_data(rows, **roles)
     shuffled = bs.Study.from_data(rows.sample(frac=1, random_state=0), **roles)
-    counted = bs.Study.from_data(counts, **roles, weights="count")
+    counted = bs.Study.from_data(counts, **roles, weights="count", weight_type="counts")
     rescaled = bs.Study.from_data(counts.assign(w=counts["count"] / 7.3), **roles, weights="w")
     for other in (shuffled, counted, rescaled):
         pd.testing.assert_frame_equal(
@@ -129,9 +130,26 @@ def test_many_cells_give_the_same_strata_as_a_groupby():
         ({"w": lambda d: d.t - 0.5}, {"weights": "w"}, "'w' has .* negative"),
         ({"y": lambda d: d.y.replace(1, np.inf)}, {}, "'y' has .* infinite"),
         ({"x1": lambda d: d.x1.replace(1, np.inf)}, {}, "'x1' has .* infinite"),
-        ({"y": lambda d: d.y.map({0: "dead", 1: "alive"})}, {}, "'y' must hold numbers"),
+        ({"y": lambda d: d.y.map({0: "dead", 1: "alive"})}, {}, "'alive', 'dead'.*event="),
+        ({"y": lambda d: (d.y + d.x1).map({0: "a", 1: "b", 2: "c"})}, {}, "'y' must hold numbers"),
+        ({"y": lambda d: d.y + d.x1}, {"event": 1}, "two values, and 'y' has 3"),
+        ({}, {"event": "dead"}, "'y' has no level 'dead'"),
+        ({"y": lambda d: d.y * d.t}, {"scale": "ratio"}, "control arm's mean y is 0.*difference"),
+        ({"y": lambda d: d.x1 + d.y - 3}, {"scale": "ratio"}, "both means above 0"),
+        ({"y": lambda d: d.y.where(d.t == 1)}, {"missing": "model"}, "One arm has no value of 'y'"),
+        ({"w": 0.5}, {"weights": "w", "weight_type": "counts"}, "whole numbers"),
+        ({"s": 1}, {"cluster": "s"}, "one cluster"),
+        (
+            {"s": lambda d: d.index.to_series().clip(upper=1)},
+            {"survey_strata": "s"},
+            "'0' have one sampling unit",
+        ),
+        ({}, {"trim": 0.5}, "trim must be"),
+        ({}, {"terms": "all"}, "terms must be one of"),
+        ({}, {"scale": "odds"}, "scale must be one of"),
+        ({}, {"missing": "impute"}, "missing must be one of"),
         ({"x1": lambda d: ["?", *map(str, range(1, len(d)))]}, {}, r"'x1' holds numbers but also '\?'"),
-        ({}, {"bins": {"x9": 2}}, "bins names 'x9'"),
+        ({}, {"bins": {"x9": 2}}, "bins= names 'x9'"),
         ({}, {"bins": {"x1": [3, 1]}}, "increasing cut points"),
         ({}, {"bins": {"x1": [5]}}, "every row in one bin"),
         ({}, {"covariates": ["x1", "t"]}, "must all differ"),
@@ -161,20 +179,24 @@ def test_a_study_owns_its_data_and_pickles():
 
 def test_whole_survey_weights_are_not_taken_for_people(rows):
     weight = np.random.default_rng(0).integers(500, 5000, len(rows))
-    whole, halved = (bs.Study.from_data(rows.assign(w=w), **ROLES, weights="w") for w in (weight, weight / 2))
+    with pytest.raises(ValueError, match=r'weight_type="counts".*weight_type="sampling"'):
+        bs.Study.from_data(rows.assign(w=weight), **ROLES, weights="w")
+    whole = bs.Study.from_data(rows.assign(w=weight), **ROLES, weights="w", weight_type="sampling")
+    halved = bs.Study.from_data(rows.assign(w=weight / 2), **ROLES, weights="w")
     assert whole.standard_error == pytest.approx(halved.standard_error)
     assert whole.strata().n_treated["all"] == rows.t.sum()
 
 
 def test_cells_of_rates_equal_their_people_and_other_means_have_no_standard_error(rows):
     cells = rows.groupby([*X, "t"]).y.agg(y="mean", n="size").reset_index()
-    rates, plain = bs.Study.from_data(cells, **ROLES, weights="n"), bs.Study.from_data(rows, **ROLES)
+    counts = {"weights": "n", "weight_type": "counts"}
+    rates, plain = bs.Study.from_data(cells, **ROLES, **counts), bs.Study.from_data(rows, **ROLES)
     assert (rates.estimate, rates.standard_error) == pytest.approx((plain.estimate, plain.standard_error))
-    means = bs.Study.from_data(cells.assign(y=cells.y * np.pi), **ROLES, weights="n")
+    means = bs.Study.from_data(cells.assign(y=cells.y * np.pi), **ROLES, **counts)
     assert means.estimate == pytest.approx(np.pi * plain.estimate)
     assert np.isnan(means.standard_error)
-    with pytest.raises(ValueError, match="no people to resample"):
-        bs.scan(means, [bs.Confounding()], bootstrap=20)
+    with pytest.raises(ValueError, match="holds no people"):
+        means.require_uncertainty()
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "Float32"])
