@@ -2,6 +2,7 @@ from .canvas import data
 from .curves import curve, eps_contour
 from .draws import shares, tau
 from .plane import boundary
+from .r2 import r2_contour
 from .scans import by_dimension, ranking
 from .subgroups import balance, forest, selections, tree
 
@@ -13,6 +14,7 @@ __all__ = [
     "data",
     "eps_contour",
     "forest",
+    "r2_contour",
     "ranking",
     "selections",
     "shares",

@@ -6,6 +6,7 @@ from bayes_sens.priors.confounder import Confounder, Eps
 from bayes_sens.priors.context import PriorContext
 from bayes_sens.priors.draws import FromDraws
 from bayes_sens.priors.empirical import Empirical, EmpiricalFit
+from bayes_sens.priors.misclassification import Misclassification
 from bayes_sens.priors.missing import MissingShift
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Eps",
     "FromDraws",
     "LogNormal",
+    "Misclassification",
     "MissingShift",
     "Normal",
     "PriorContext",

@@ -12,6 +12,8 @@ from bayes_sens.priors.builtin import BuiltIn
 from bayes_sens.priors.draws import FromDraws, paired
 from bayes_sens.priors.laws import Law
 
+GAIN = "error_gain"  # a prior's variable of this name multiplies each arm's sampling error
+
 
 @dataclass(frozen=True, eq=False)
 class Chosen:
@@ -80,6 +82,8 @@ def _default(block: Block, calibrated: bool) -> Any:
 
 
 def prior_name(prior: Any) -> str:
+    if isinstance(prior, tuple):
+        return f"({', '.join(map(prior_name, prior))})"
     if getattr(prior, "owner", None) is not None:  # a bare .dist()
         from bayes_sens.priors.custom.internals import describe
 

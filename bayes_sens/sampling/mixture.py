@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import exprel
 
 from bayes_sens.core.problem import Problem
-from bayes_sens.core.spread import Noise, RootNoise, Spread
-from bayes_sens.priors.choice import Chosen
+from bayes_sens.core.spread import Noise, RootNoise, Spread, Student
+from bayes_sens.priors.choice import GAIN, Chosen
 from bayes_sens.priors.support import Batch
 from bayes_sens.sampling import tilted
 from bayes_sens.sampling.contract import MAX_VALUES, Groups, SamplingError, as_draws
@@ -46,7 +47,26 @@ class Mixture:
 
     @cached_property
     def spread(self) -> Spread:
-        return self.problem.spread(self.batch.points, self.noise)
+        # A part of a Joint keeps the other parts' variables, and only a shift of both arms' outcomes has a gain.
+        scaled = any(block.name == "mu" and block.per_arm for block in self.problem.blocks)
+        gains = (values.T for name, values in self.batch.extras.items() if scaled and name.endswith(GAIN))
+        spread = self.problem.spread(self.batch.points, self.noise, gain := next(gains, None))
+        if gain is None or not isinstance(spread, Student) or self.problem.decision.contrast.name != "ratio":
+            return spread
+        return replace(spread, scale=np.maximum(spread.scale, self._stretched(gain)))
+
+    def _stretched(self, gain: np.ndarray) -> np.ndarray:
+        """Return the study's error in the log ratio, stretched as far as a correction stretches the log ratio itself.
+
+        The delta method alone would make a decision look surer as a corrected risk nears 0.
+        """
+        contrast, own = self.problem.decision.contrast, self.problem.decision.means[:, None]
+        means = np.array(self.problem.means(self.batch.points)).clip(1e-100)
+        before, after = (
+            pair[0] * exprel(contrast.linked(*pair)) for pair in (own, means)
+        )  # logarithmic means
+        slopes = contrast.gradient(own, own) / contrast.gradient(means, own)
+        return self.problem.spread(self.batch.points, self.noise, gain * slopes * before / after).scale
 
     def quantile(self, level: float) -> float:
         weight = np.full(len(self.batch), 1 / len(self.batch))
