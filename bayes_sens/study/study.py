@@ -1,8 +1,8 @@
 """The Study: a sample, its fitted models, and the estimate they give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -44,6 +44,7 @@ class Study(Displayed):
     contrast: Contrast
     _extrapolate: bool = False
     _deviations: tuple[np.ndarray, ...] = ()  # of a posterior's draws from their means
+    _modelled: Callable[[], "Study"] | None = None  # the same with missing="model", if outcomes were dropped
     _totals: dict[frozenset[str], np.ndarray] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -155,12 +156,27 @@ class Study(Displayed):
         contrast = _contrast(scale)
         if trim is not None and not 0 <= finite("trim", trim) < 0.5:
             raise ValueError(f"trim must be a propensity from 0 to below 0.5, such as 0.05; got {trim!r}.")
+        return cls._fitted(data, request, method, contrast, trim, extrapolate)
+
+    @classmethod
+    def _fitted(
+        cls,
+        data: Any,
+        request: Request,
+        method: Estimator,
+        contrast: Contrast,
+        trim: float | None,
+        extrapolate: bool,
+    ) -> "Study":
         usable, dropped, notes = request.usable(data)
-        rows = _rows(method, *request.read(usable, dropped, notes))
+        rows, modelled = _rows(method, *request.read(usable, dropped, notes)), None
         if trim:
             kept, note = trimmed(rows, trim)
             rows = _rows(method, *request.read(usable[kept], dropped, [*notes, note]))
-        return cls(rows, contrast, extrapolate)
+        if request.missing == "drop" and request.outcome in dropped:
+            again = as_frame(data)[usable.columns].copy(), replace(request, missing="model")
+            modelled = partial(cls._fitted, *again, method, contrast, trim, extrapolate)
+        return cls(rows, contrast, extrapolate, _modelled=modelled)
 
     @classmethod
     def from_estimates(
@@ -282,7 +298,7 @@ class Study(Displayed):
         note = f"The study is reweighted to a target population's shares of {', '.join(by) or 'everyone'}."
         source = replace(self.rows.source, notes=(*self.rows.source.notes, note))
         rows = replace(self.rows, source=source, target=(self.rows.stratum_in(strata) + 1, np.r_[0, shares]))
-        return replace(self, rows=rows)
+        return replace(self, rows=rows, _modelled=None)
 
     @property
     def treatment(self) -> str:
@@ -416,6 +432,10 @@ class Study(Displayed):
     def table_of(self, strata: Strata, level: float = 0.95) -> pd.DataFrame:
         low, high = self._limits(strata, level)
         return strata.table(self.contrast).assign(low=low, high=high)
+
+    def with_missing(self) -> "Study":
+        """Return the study with the rows that lack only the outcome modelled, where it has dropped them."""
+        return self._modelled() if self._modelled else self
 
     def require_uncertainty(self) -> Uncertainty:
         if self.uncertainty is None:
