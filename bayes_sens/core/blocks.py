@@ -141,6 +141,13 @@ class Block:
         """Turn flat coordinates into natural units, or back."""
         return a
 
+    def from_units(self, values: np.ndarray) -> np.ndarray:
+        return self.in_units(values)
+
+    def reported(self, a: np.ndarray) -> np.ndarray:
+        """Return values that `natural` can read one by one, so that their quantiles carry over."""
+        return a
+
     def natural(self, a: np.ndarray) -> dict[str, np.ndarray]:
         return dict(zip(self.variables, np.moveaxis(self.by_variable(self.in_units(a)), -2, 0), strict=True))
 

@@ -145,6 +145,23 @@ class Problem:
         """The point furthest towards a reversal. It may be infinite."""
         return self.blocks[0].furthest(self)
 
+    @property
+    def nearest(self) -> np.ndarray | None:
+        """The nearest reversal, of a problem that can find its own."""
+        return None
+
+    def completed(self, replicates: list[Any], seed: int) -> list["Problem"]:
+        """Give its replicates whatever noise their cells do not hold."""
+        return replicates
+
+    def refuses(self, point: np.ndarray) -> bool:
+        """Whether too little of the data bears out a reversal for it to be the worst case."""
+        return False
+
+    @property
+    def cautions(self) -> list[str]:
+        return []
+
     @cached_property
     def least_margin(self) -> float:
         return float(self.margin(self.extreme)) if np.isfinite(self.extreme).all() else -np.inf

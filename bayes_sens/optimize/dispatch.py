@@ -78,6 +78,8 @@ def _solve(problem: Problem, method: str, extra: list[Constraint], polish: bool)
     # A bootstrap replicate can be reversed already.
     if not extra and problem.excess <= problem.decision.tolerance:
         return solution(problem, problem.assumed.copy(), 0.0, "geometry")
+    if not extra and problem.nearest is not None:
+        return solution(problem, problem.nearest.copy(), np.nan, "slsqp")
     if not problem.linear:
         return multistart.solve(problem, _optima_of_parts(problem), extra)
     if not all(constraint.linear.all() for constraint in extra):

@@ -15,7 +15,7 @@ from bayes_sens.optimize.constraints import (
     unit_step,
 )
 from bayes_sens.optimize.feasibility import NO_POINT, restored
-from bayes_sens.optimize.solution import ConvergenceError, Solution
+from bayes_sens.optimize.solution import ConvergenceError, Solution, solution
 
 STARTS = 6
 SCATTERED = 8  # further starts under constraints, and three times as many before giving up
@@ -35,7 +35,10 @@ def solve(problem: Problem, known: Sequence[np.ndarray], extra: Sequence[Constra
             failure = error
     if failure and not found:
         raise failure
-    return min(found, key=lambda solution: solution.divergence)
+    if any(refused := [problem.refuses(each.point) for each in found]):
+        found = [each for each, out in zip(found, refused, strict=True) if not out]
+        found += [] if extra else [solution(problem, point, np.nan, "slsqp") for point in known]
+    return min(found, key=lambda each: each.divergence, default=None)
 
 
 def _allowed_reversals(

@@ -98,7 +98,7 @@ class WorstCase(Displayed):
         return f"The smallest violation that takes {goal}: {self.tipping_point}."
 
     def _cautions(self) -> list[str]:
-        cautions = wording.remarks(self.problem)
+        cautions = [*wording.remarks(self.problem), *self.problem.cautions]
         if self.thin_strata:
             cautions.append(
                 f"This rests on strata with under {THIN_ARM} people in an arm: {listing(self.thin_strata, 3)}. "

@@ -9,8 +9,10 @@ import pandas as pd
 
 from bayes_sens.core.blocks import Block, Means, Ratios, Risks, Shares, Shifts
 from bayes_sens.core.checks import fraction, listing, positive
+from bayes_sens.core.tilt import Tilts
 from bayes_sens.priors.context import PriorContext
 from bayes_sens.priors.laws import BetaLaw, DirichletLaw, Law, LogNormalLaw, NormalLaw
+from bayes_sens.priors.tilt import TiltLaw
 
 PerStratum: TypeAlias = float | pd.Series | Mapping[str, float]
 
@@ -121,14 +123,17 @@ class Beta(_Parametric):
 class Normal(_Parametric):
     """Independent normals centred on the study, for a continuous outcome's means or additive confounding.
 
-    `sigma` is in residual standard deviations of the outcome.
+    `sigma` is in residual standard deviations of the outcome. On a MeanShift it is in each covariate's standard
+    deviations, and the means move with the covariates' own correlations.
     """
 
     sigma: float = 1.0
 
-    _suits: ClassVar[tuple[type[Block], ...]] = (Means, Shifts)
+    _suits: ClassVar[tuple[type[Block], ...]] = (Means, Shifts, Tilts)
 
     def _law(self, block: Block) -> Law:
+        if isinstance(block, Tilts):
+            return TiltLaw(block.axis.few, self.sigma)
         return NormalLaw(
             block.assumed, np.full(len(block.assumed), self.sigma) * block.scale, block.lower, block.upper
         )

@@ -49,7 +49,7 @@ def ranges_of(
     """Take central ranges from draws of the prior if given, and else exactly from its laws."""
     levels = 0.5 + fraction("level", level) * np.array([-0.5, 0, 0.5])
     if points is not None:
-        quantiles = np.quantile(points, levels, axis=0)
+        quantiles = np.hstack([np.quantile(b.reported(a), levels, axis=0) for b, a in problem.split(points)])
     elif all(laws):
         quantiles = np.array([np.concatenate([law.quantile(q) for law in laws if law]) for q in levels])
     else:

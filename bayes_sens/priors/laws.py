@@ -29,6 +29,14 @@ class Law:
         """Return points and weights that integrate over it, if it has one dimension."""
         return None
 
+    def for_mixture(self, problem: Any) -> tuple["Law", Any]:
+        """Return the law and the problem from which to find the adjusted effect."""
+        return self, problem
+
+    def distinct(self, size: int) -> int:
+        """Return the number of draws after which they repeat."""
+        return size
+
     @property
     def outside(self) -> float:
         """The share of the prior that was lost by conditioning it on the space."""

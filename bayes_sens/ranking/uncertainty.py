@@ -63,10 +63,11 @@ class _Job:
 
 def replicated(study: Study, space: Space, problem: Problem, replicates: Replicates) -> list[Problem]:
     cells = replicates.of(problem.cells)
-    return [
+    found = [
         space.bind(study, replace(problem.decision, means=means), one_replicate(cells, number))
         for number, means in enumerate(np.sum(cells.sums.means, axis=-1).T)
     ]
+    return problem.completed(found, replicates.seed)
 
 
 def bootstrapped(

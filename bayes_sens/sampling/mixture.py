@@ -36,6 +36,10 @@ class Mixture:
         if not problem.blocks:
             return cls(problem, prior, noise, Groups(as_draws(Batch(np.empty((1, 0)))), None), 0.0, seed)
         draws = min(draws, MAX_VALUES // len(problem.assumed))
+        laws = list(prior.laws)
+        for index, law in enumerate(laws):
+            laws[index], problem = law.for_mixture(problem) if law else (law, problem)
+        prior = replace(prior, laws=tuple(laws))
         seeds = [[seed, zlib.crc32(part.name.encode())] for part in problem.parts or [problem]]
         return cls(problem, prior, noise, *prior_alone(problem, prior, draws, seeds), seed)
 
@@ -91,7 +95,9 @@ class Mixture:
             total, variance = total + nearer.mean(), variance + nearer.var() / len(nearer)
             mass, points = further
             tails = self._tails(self.problem.spread(points, self.noise))
-        return float(total + mass * tails.mean()), math.sqrt(variance + mass**2 * tails.var() / len(tails))
+        count = min((law.distinct(len(tails)) for law in self.prior.laws if law), default=len(tails))
+        alike = tails[: len(tails) // count * count].reshape(-1, count).mean(axis=0)
+        return float(total + mass * tails.mean()), math.sqrt(variance + mass**2 * alike.var() / count)
 
     def _tails(self, spread: Spread) -> np.ndarray:
         decision = self.problem.decision

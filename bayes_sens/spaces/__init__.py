@@ -5,6 +5,7 @@ from bayes_sens.spaces.confounding import Confounding
 from bayes_sens.spaces.covariate import CovariateShift
 from bayes_sens.spaces.joint import Joint
 from bayes_sens.spaces.joint_law import JointLawShift
+from bayes_sens.spaces.mean_shift import MeanShift
 from bayes_sens.spaces.missing import MissingOutcomes
 from bayes_sens.spaces.outcome import OutcomeShift
 from bayes_sens.spaces.propensity import PropensityShift
@@ -14,6 +15,7 @@ __all__ = [
     "CovariateShift",
     "Joint",
     "JointLawShift",
+    "MeanShift",
     "MissingOutcomes",
     "OutcomeShift",
     "PropensityShift",

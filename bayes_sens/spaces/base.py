@@ -98,6 +98,10 @@ class Stratified(Space):
         """Return the prior of `adjust` and the verdict, or None if the user must choose one."""
         return None
 
+    def joined(self, study: Study, problem: Problem) -> Problem:
+        """Return the problem of a Joint that it is part of, if `perturb` cannot say what it does there."""
+        return problem
+
     @property
     def moves(self) -> set[Any]:
         """What it changes. Two parts of a Joint may not change the same thing."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_sens.core.blocks import Block, Shares
-from bayes_sens.core.problem import Problem
+from bayes_sens.core.problem import Decision, Problem
 from bayes_sens.core.strata import THIN_ARM, Strata, Sums
 from bayes_sens.priors import Dirichlet
 from bayes_sens.spaces.base import Stratified
@@ -55,29 +55,34 @@ class CovariateShift(Stratified):
         return -differences(problem)[problem.blocks[0].axis.smaller_arm >= THIN_ARM]
 
     def denoised(self, original: Problem, replicates: list[Problem]) -> list[Problem]:
-        """The strata's effects differ by noise already, and a replicate adds as much again.
+        root = np.sqrt(original.assumed)
+        kept = kept_parts(root * differences(original), [root * differences(each) for each in replicates])
+        return [_shrunk(replicate, part) for replicate, part in zip(replicates, kept, strict=True)]
 
-        So each replicate keeps its pattern of effects, at the size that the true differences would need for one
-        replicate's noise to make them look as large as the study's do. That is 0 if the noise alone is enough.
-        """
-        root, found = np.sqrt(original.assumed), []
-        seen = root * differences(original)
-        patterns = [root * differences(replicate) for replicate in replicates]
-        for replicate, pattern, other in zip(replicates, patterns, [patterns[-1], *patterns], strict=False):
-            noise, length = other - seen, np.linalg.norm(pattern) or 1.0
-            along = noise @ seen / (np.linalg.norm(seen) or 1.0)
-            room = along**2 + seen @ seen - noise @ noise
-            kept = max(np.sqrt(room) - along, 0) / length if room > 0 else 0.0
-            found.append(_shrunk(replicate, kept))
-        return found
+
+def kept_parts(seen: np.ndarray, patterns: list[np.ndarray]) -> list[float]:
+    """People's effects differ by noise already, and a replicate adds as much again.
+
+    So each replicate keeps its pattern of effects, at the size that the true differences would need for one
+    replicate's noise to make them look as large as the study's do. That is 0 if the noise alone is enough.
+    """
+    found = []
+    for pattern, other in zip(patterns, [patterns[-1], *patterns], strict=False):
+        noise, length = other - seen, np.linalg.norm(pattern) or 1.0
+        along = noise @ seen / (np.linalg.norm(seen) or 1.0)
+        room = along**2 + seen @ seen - noise @ noise
+        found.append(max(np.sqrt(room) - along, 0) / length if room > 0 else 0.0)
+    return found
 
 
 def differences(problem: Problem) -> np.ndarray:
     """Return how each stratum's effect differs from the whole's, on the study's own scale."""
-    decision = problem.decision
-    if decision.contrast.allows(decision.means).all():
-        decision = replace(decision, delta=decision.estimate)
-    return problem.blocks[0].tangent(decision.weights @ problem.reach)
+    return problem.blocks[0].tangent(about_estimate(problem.decision).weights @ problem.reach)
+
+
+def about_estimate(decision: Decision) -> Decision:
+    allowed = decision.contrast.allows(decision.means).all()
+    return replace(decision, delta=decision.estimate) if allowed else decision
 
 
 def _shrunk(problem: Problem, kept: float) -> Problem:

@@ -75,9 +75,12 @@ class Joint(Space):
             (block,) = problem.blocks
             name = block.name + ("" if block.per_arm else str(getattr(part, "arm", "")))
             blocks.append(replace(block, name=name, dim=f"{name}_stratum", weight=weight * block.weight))
-        return JointProblem(
+        joint: Problem = JointProblem(
             repr(self), tuple(blocks), decision, cells, problems, {"weights": list(self.weights)}
         )
+        for part in self.parts:
+            joint = part.joined(study, joint)
+        return joint
 
 
 class JointProblem(Problem):

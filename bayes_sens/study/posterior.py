@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from bayes_sens.core.spread import DrawnNoise
 from bayes_sens.core.strata import Strata, Sums, membership
+from bayes_sens.study.row_noise import Path, RowNoise
 from bayes_sens.study.rows import Rows
 from bayes_sens.study.uncertainty import NOISY, Statistic
 
@@ -87,13 +88,26 @@ class Posterior:
     def noise(self, cells: Strata) -> DrawnNoise:
         return DrawnNoise(np.hstack(self._moved(cells)[:NOISY]))
 
-    def replicates(self, strata: Strata, count: int, seed: int) -> Sums:
-        order = np.random.default_rng(seed).permutation(len(self.deviations[0]))
-        return self._moved(strata, np.resize(order, count))
+    def of_rows(self, picked: np.ndarray, expansion: np.ndarray) -> RowNoise:
+        rows, root = self.rows, np.sqrt(len(self.deviations[0]))
+        weight = (rows.weight * rows.population)[picked] * expansion / root
+        treated, control, zero = (
+            weight * rows.sample.treated[picked],
+            weight * ~rows.sample.treated[picked],
+            0 * weight,
+        )
+        terms = {"mu0": [zero, control, treated, zero, zero], "mu1": [zero, zero, zero, treated, control]}
+        paths = [Path(name, [part[:, picked]]) for name, part in zip(terms, self.deviations, strict=True)]
+        noise = RowNoise(terms, paths, drawn=True)
+        return noise.scaled(self.covariance, rows.totals) if len(picked) < len(rows.sample) else noise
 
-    def _moved(self, strata: Strata, draws: Any = slice(None)) -> Sums:
+    def replicates(self, strata: Strata, count: int, seed: int, times: Any = 1.0) -> Sums:
+        order = np.random.default_rng(seed).permutation(len(self.deviations[0]))
+        return self._moved(strata, np.resize(order, count), times)
+
+    def _moved(self, strata: Strata, draws: Any = slice(None), times: Any = 1.0) -> Sums:
         rows, arms = self.rows, [part[draws] for part in self.deviations]
-        stratum, weight = rows.stratum_in(strata), rows.weight * rows.population
+        stratum, weight = rows.stratum_in(strata), rows.weight * rows.population * times
         moved = Sums(*[np.zeros((len(arms[0]), len(strata)))] * len(Sums._fields))
         for arm, deviation in enumerate(arms):
             own = rows.sample.treated == arm

@@ -16,7 +16,7 @@ LEAST_SHARE = 0.05  # of its own, that a stratum keeps in a replicate
 class Replicates:
     def __init__(self, study: Study, columns: Sequence[str], count: int, seed: int) -> None:
         """Margins may be by any of `columns`."""
-        self._study, self._count, self._seed = study, count, seed
+        self._study, self.count, self.seed = study, count, seed
         self._uncertainty, finest = study.require_uncertainty(), study.cells.margin(columns)
         self._shared = None
         if len(finest) * count <= MAX_VALUES:
@@ -27,7 +27,7 @@ class Replicates:
         if self._shared:
             moved = self._shared.by(list(cells.covariates)).sums
         else:
-            moved = self._uncertainty.replicates(cells, self._count, self._seed)
+            moved = self._uncertainty.replicates(cells, self.count, self.seed)
         return replace(cells, sums=self._possible(cells.sums, cells.sums.each(np.add, moved)))
 
     def _possible(self, own: Sums, sums: Sums) -> Sums:

@@ -15,6 +15,7 @@ from scipy.special import stdtrit
 from bayes_sens.core.spread import RootNoise
 from bayes_sens.core.strata import Strata, Sums, membership
 from bayes_sens.study.estimators import Aipw, Predictions
+from bayes_sens.study.row_noise import Path, RowNoise
 from bayes_sens.study.rows import Rows
 from bayes_sens.study.uncertainty import NOISY, Statistic
 from bayes_sens.study.units import NoIntervalError, Units, units_of, unseen_events
@@ -86,8 +87,35 @@ class Sandwich:
             self._roots[key] = root
         return RootNoise(self._roots[key], self.df)
 
-    def replicates(self, strata: Strata, count: int, seed: int) -> Sums:
-        pieces = self._by(strata, self._derivatives(self.rows.per_person, self._moving))
+    def of_rows(self, picked: np.ndarray, expansion: np.ndarray) -> RowNoise:
+        """The paths are the `_pieces`. A subsample keeps each person's variance, and the study's design effect."""
+        units, rows, (group, totals) = self._units, self.rows, self.rows.groups
+        on_picked = membership(picked, len(self.sample), np.sqrt(expansion)).T.tocsr()
+        composition, outcome = units.composition @ on_picked, units.outcome @ on_picked
+        kept = np.flatnonzero(np.diff(composition.indptr) + np.diff(outcome.indptr))
+        per_weight, group = diags_array(1 / self.sample.weight[picked]), group[picked]
+        members = membership(
+            group, len(totals), rows.population[picked] / np.where(totals > 0, totals, 1)[group]
+        )
+        paths = [
+            Path("value", [composition[kept] @ per_weight]),
+            Path("y", [outcome[kept] @ per_weight]),
+            Path("value", [composition[kept] @ members, membership(group, len(totals), -expansion).T]),
+        ]
+        for name in self._used:
+            model = rows.fitted.model(name)
+            features = model.design[picked] @ model.root
+            pull = diags_array(expansion * np.broadcast_to(model.link, len(self.sample))[picked]) @ features
+            paths.append(Path(name, [self._scores[name][kept] @ on_picked @ features, pull.T]))
+        terms = {
+            name: [f[picked] * rows.weight[picked] for f in fields] for name, fields in self._of_terms.items()
+        }
+        noise = RowNoise(terms, paths, None if units.survey is None else units.survey[kept])
+        return noise.scaled(self.covariance, rows.totals) if len(picked) < len(self.sample) else noise
+
+    def replicates(self, strata: Strata, count: int, seed: int, times: Any = 1.0) -> Sums:
+        derivatives = self._derivatives(self.rows.per_person, self._moving)
+        pieces = self._by(strata, {name: [times * f for f in fields] for name, fields in derivatives.items()})
         moved = np.vstack([self._moved(pieces, part) for part in self._multipliers(count, seed)])
         if self.df < 1e6:
             moved *= np.sqrt(self.df / np.random.default_rng([seed, 1]).chisquare(self.df, (count, 1)))

@@ -1,12 +1,13 @@
 """What a study's sums could have been: the interface of its sampling law, and of a user's posterior."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from bayes_sens.core.spread import Noise
 from bayes_sens.core.strata import Strata, Sums
+from bayes_sens.study.row_noise import RowNoise
 
 # A function of each stratum's own share, a0, b0, a1 and b1, which keeps their axes.
 Statistic = Callable[[Sums], np.ndarray]
@@ -29,8 +30,11 @@ class Uncertainty(Protocol):
     def noise(self, cells: Strata) -> Noise:
         """Return the joint error of the sums that decide the means."""
 
-    def replicates(self, strata: Strata, count: int, seed: int) -> Sums:
+    def of_rows(self, picked: np.ndarray, expansion: np.ndarray) -> RowNoise:
+        """Return the error of any reweighting, from some rows that each stand for `expansion` of them."""
+
+    def replicates(self, strata: Strata, count: int, seed: int, times: Any = 1.0) -> Sums:
         """Return how far replicates, on a first axis, lie from the strata's sums.
 
-        For one seed they are the same replicates of the study, whatever the strata.
+        For one seed they are the same replicates of the study, whatever the strata. Each row counts `times` its weight.
         """
