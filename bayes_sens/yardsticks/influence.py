@@ -10,11 +10,9 @@ from scipy.special import ndtri
 from bayes_sens.spaces import undecided
 from bayes_sens.study import Study
 from bayes_sens.study.estimators import Ipw
-from bayes_sens.study.overlap import ARMS, one_arm_levels
 from bayes_sens.study.rows import Rows
 
 LEAST_CHANCE = 1e-12
-SEPARATED = 1e-3  # a penalised fit puts the chance of an arm below this in a level that lacks the arm
 
 
 class Influence:
@@ -37,25 +35,7 @@ class Influence:
 
     @cached_property
     def propensity(self) -> np.ndarray:
-        """Where an arm has nobody, its fitted chance is an accident of the fit, so the rule of succession gives it."""
-        rows, sample = self.rows, self.sample
-        e, people = rows.fitted["propensity"].clip(LEAST_CHANCE, 1 - LEAST_CHANCE), sample.count.sum()
-        for arm in (0,) if rows.method.of_treated else (0, 1):
-            chance = e if arm else 1 - e
-            if chance.min() >= SEPARATED:
-                continue
-            alone = chance < min(SEPARATED, 1 / people if people > 0 else 2 * LEAST_CHANCE)
-            for _, level in one_arm_levels(rows, arm):
-                alone |= level & (chance < SEPARATED)
-            if (alone := alone & (sample.treated != arm)).any():
-                if people > 0:
-                    chance = np.where(alone, np.maximum(chance, 1 / (sample.count[alone].sum() + 2)), chance)
-                    e = chance if arm else 1 - chance
-                self.notes.append(
-                    f"{100 * (rows.weight * rows.population)[alone].sum():.2g}% of the population is like nobody "
-                    f"in the {ARMS[arm]} arm, so its part in this rests on the model."
-                )
-        return e[self.row]
+        return self.predicted("propensity").clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
 
     def stands_for(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the weight of its own arm, and of the other, that each outcome stands for by inverse probability."""

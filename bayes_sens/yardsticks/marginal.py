@@ -19,10 +19,12 @@ from bayes_sens.core.display import Summary, format_number
 from bayes_sens.core.quantiles import CellQuantiles, LinearQuantiles
 from bayes_sens.study import Study
 from bayes_sens.study.models import Fitted, Model, Models
+from bayes_sens.study.units import unseen_events
 from bayes_sens.yardsticks.bounds import ConfoundingBounds, TippingStrength
 from bayes_sens.yardsticks.influence import Influence
 
 MAX_LAMBDA = 1000.0
+FEW_EVENTS = 10
 QUANTILE_ROWS = 10_000  # of an arm. An error in Q widens a bound only by its square.
 
 
@@ -47,6 +49,10 @@ class Arm:
     def jumps(self, side: int) -> np.ndarray:
         """Return the values of Lambda at which `reach` jumps."""
         return np.empty(0)
+
+    def doubt(self, odds: float, side: int) -> float:
+        """Return the standard error that the records cannot show."""
+        return 0.0
 
     @cached_property
     def model(self) -> Model:
@@ -124,6 +130,15 @@ class BinaryArm(Arm):
 
     def jumps(self, side: int) -> np.ndarray:
         return self._sorted(side)[0] if self.people.rows.method.weighs else np.empty(0)
+
+    def doubt(self, odds: float, side: int) -> float:
+        """With few events, Lambda also multiplies those that happened not to occur."""
+        count = self.people.records.count * self.own
+        risk = count @ self.people.records.outcome / count.sum()
+        if min(risk, 1 - risk) * count.sum() >= FEW_EVENTS:
+            return 0.0
+        slope = odds if side * (0.5 - risk) > 0 else 1 / odds
+        return unseen_events(risk, count.sum()) * (1 + self.unseen.sum() * (slope - 1))
 
     def parts(self, odds: float, side: int) -> np.ndarray:
         risk = self._risk(side)
@@ -204,7 +219,8 @@ class MarginalModel(Influence):
     def _error(self, odds: float, side: int, means: Any) -> float:
         slopes = self.study.contrast.gradient(np.array(means), np.zeros(2))
         part = slopes[0] * self.arms[0].parts(odds, -side) + slopes[1] * self.arms[1].parts(odds, side)
-        return math.sqrt(self.covariance([self.of(part)])[0, 0])
+        doubts = slopes * [self.arms[0].doubt(odds, -side), self.arms[1].doubt(odds, side)]
+        return math.sqrt(self.covariance([self.of(part)])[0, 0] + doubts @ doubts)
 
     @cached_property
     def _correction(self) -> float:
@@ -242,7 +258,9 @@ class MarginalModel(Influence):
 
         if not self.known:
             return math.nan
-        steps = np.linspace(0, math.log(min(tipping, MAX_LAMBDA)), 9).tolist()
+        steps = np.linspace(
+            0, math.log(min(tipping, MAX_LAMBDA)), 9 if self.study.binary_outcome else 2
+        ).tolist()
         if (first := next((i for i, at in enumerate(steps) if margin(at) <= 0), None)) is None:
             return tipping
         return math.exp(brentq(margin, steps[first - 1], steps[first], xtol=1e-10)) if first else 1.0

@@ -19,9 +19,11 @@ from bayes_sens.core.display import Summary, format_number
 from bayes_sens.core.options import option
 from bayes_sens.study import Study
 from bayes_sens.study.omission import factors_of
+from bayes_sens.study.overlap import ARMS, one_arm_levels
 from bayes_sens.yardsticks.bounds import ConfoundingBounds, TippingStrength
-from bayes_sens.yardsticks.influence import Influence
+from bayes_sens.yardsticks.influence import LEAST_CHANCE, Influence
 
+SEPARATED = 1e-3  # a penalised fit puts the chance of an arm below this in a level that lacks the arm
 CREDIBLE = 0.5  # of the least that nu2 can be, below which its debiased estimate is not believed
 
 
@@ -38,10 +40,7 @@ class OmittedVariable(Influence):
         e, of_treated = self.propensity, self.rows.method.of_treated
         squares = [sum(self.stands_for(arm)) ** 2 / self.share for arm in (0, 1)]
         twice = 2 * self.population * self.weight / self.share * (e if of_treated else 1)
-        parts = [
-            twice / (chance * self.predicted(f"seen{arm}")) - squares[arm]
-            for arm, chance in enumerate((1 - e, e))
-        ]
+        parts = [twice / (self._chance(arm) * self.predicted(f"seen{arm}")) - squares[arm] for arm in (0, 1)]
         found, least = np.array([part.sum() for part in parts]), 1 / np.bincount(self.treated, self.share)
         if found.min() > 0 and found.sum() > CREDIBLE * least.sum():
             return parts
@@ -50,6 +49,22 @@ class OmittedVariable(Influence):
             f"stands in for its debiased estimate. Check that model, or use {option('trim', 0.05)}."
         )
         return squares
+
+    def _chance(self, arm: int) -> np.ndarray:
+        """Where an arm has nobody, its fitted chance is an accident of the fit, so the rule of succession gives it."""
+        chance, people = self.propensity if arm else 1 - self.propensity, self.records.count.sum()
+        if chance.min() >= SEPARATED or (arm and self.rows.method.of_treated):
+            return chance
+        alone = chance < (min(SEPARATED, 1 / people) if people > 0 else 2 * LEAST_CHANCE)
+        for _, level in one_arm_levels(self.rows, arm):
+            alone |= level[self.row] & (chance < SEPARATED)
+        alone &= self.treated != arm
+        if share := self.population[alone].sum():
+            self.notes.append(
+                f"{100 * share:.2g}% of the population is like nobody in the {ARMS[arm]} arm, so its part in this "
+                "rests on the model."
+            )
+        return np.fmax(chance, alone / (self.records.count[alone].sum() + 2))  # a table may count nobody
 
     @cached_property
     def nu2(self) -> np.ndarray:
@@ -256,7 +271,9 @@ def r2_benchmarks(study: Study, *, covariates: Sequence[str | Sequence[str]] | N
         bias = np.diff((short.rows.totals - full.rows.totals).sum(axis=1))[0]
         rho = np.clip(bias / math.sqrt(gain_y * gain_d), -1, 1) if min(gain_y, gain_d) > 0 else np.sign(bias)
         cf_y, cf_d = np.clip([gain_y / (full.sigma2 or 1e-300), gain_d / short.nu2.sum()], 0, 1)
-        strength = strength_of(cf_y, min(cf_d, 1 - 1e-12), 1)
-        table[name] = [cf_y, cf_d, rho, bias, own.bound(strength, -1), own.bound(strength, 1)]
+        ends = study.contrast.unlink(np.array([-np.inf, np.inf]))
+        if cf_d < 1:
+            ends = [own.bound(strength_of(cf_y, cf_d, 1), side) for side in (-1, 1)]
+        table[name] = [cf_y, cf_d, rho, bias, *ends]
     labels = ["cf_y", "cf_d", "rho", "bias", "lower", "upper"]
     return pd.DataFrame(table.values(), pd.Index(list(table), name="covariate"), labels, dtype=float)

@@ -117,6 +117,14 @@ def test_tables_of_estimates():
     assert bs.lambda_bounds(tabulated, 2).lower == pytest.approx(bs.lambda_bounds(listed, 2).lower)
 
 
+@pytest.mark.parametrize("estimator", ["imputation", "aipw"])
+def test_no_events_among_controls_is_not_certainty(estimator):
+    data = pd.DataFrame({"t": np.repeat([0, 1], 500), "y": np.arange(1000) >= 970})
+    value = bs.lambda_value(fitted(data, covariates=[], estimator=estimator, estimand="att"))
+    assert value.estimate == np.inf
+    assert value.limit == pytest.approx(0.06 / (3 / 500), rel=0.15)  # by the rule of three
+
+
 def test_the_ends():
     study = nhefs()
     assert bs.lambda_value(study, study.estimate).estimate == 1
