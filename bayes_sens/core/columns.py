@@ -100,7 +100,7 @@ def are_counts(name: str, weight: np.ndarray, weight_type: str) -> bool:
     """Whether weights count people. Whole numbers could be that or rounded survey weights, so the user says."""
     choice("weight_type", weight_type, ("auto", "counts", "sampling"))
     counts, sampling = option("weight_type", "counts"), option("weight_type", "sampling")
-    if (weight % 1).any():
+    if not is_whole(weight):
         if weight_type == "counts":
             raise ValueError(f"Counts must be whole numbers, and {name!r} has fractions. Use {sampling}.")
         return False
@@ -110,6 +110,10 @@ def are_counts(name: str, weight: np.ndarray, weight_type: str) -> bool:
             f"{counts} if a row stands for that many people, or {sampling} if it is one person with a survey weight."
         )
     return weight_type != "sampling"
+
+
+def is_whole(values: np.ndarray) -> bool:
+    return all((part == np.rint(part)).all() for part in (values[:1000], values))
 
 
 def label(value: Any) -> str:

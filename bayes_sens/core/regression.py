@@ -1,7 +1,8 @@
 """Least-squares and logistic regressions, unpenalised unless the data are separated."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -14,18 +15,26 @@ MAX_DESIGN_ENTRIES = 400_000_000
 SEPARATION_PENALTY = 1e-5
 NEWTON_STEPS = 60
 SEPARATED_AFTER = 14  # Newton steps, by which a fit that has a maximum is near it
+PILOT_ROWS = 25_000  # whose fit starts that of a table many times as long
+PIECE = 100_000  # entries of a design that stay in the cache
 
 
-def design_matrix(covariates: Sequence[Covariate]) -> np.ndarray:
-    """Return a column for each continuous covariate, and an indicator for each level and each bin."""
+def widths_of(covariates: Sequence[Covariate]) -> list[int]:
+    """Return each covariate's number of columns, unless there are too many."""
     widths = [len(covariate.levels) + (covariate.values is not None) for covariate in covariates]
-    rows = covariates[0].rows
+    rows = covariates[0].rows if covariates else 0
     if sum(widths) > MAX_TERMS or rows * sum(widths) > MAX_DESIGN_ENTRIES:
         raise ValueError(
             f"The regression would have {sum(widths):,} terms on {rows:,} rows; the limits are {MAX_TERMS:,} "
             f"terms and {MAX_DESIGN_ENTRIES:,} entries. {covariates[int(np.argmax(widths))].name!r} alone has "
             f"{max(widths):,}: merge its levels or leave it out."
         )
+    return widths
+
+
+def design_matrix(covariates: Sequence[Covariate]) -> np.ndarray:
+    """Return a column for each continuous covariate, and an indicator for each level and each bin."""
+    widths, rows = widths_of(covariates), covariates[0].rows
     design = np.zeros((rows, sum(widths)), order="F")
     for covariate, width, end in zip(covariates, widths, np.cumsum(widths), strict=True):
         if covariate.codes is not None:
@@ -35,17 +44,34 @@ def design_matrix(covariates: Sequence[Covariate]) -> np.ndarray:
     return design
 
 
+def pieces(rows: int, columns: int) -> Iterator[slice]:
+    size = max(PIECE // max(columns, 1), 1024)
+    return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def gram(columns: np.ndarray, weight: np.ndarray, centre: np.ndarray | None = None) -> np.ndarray:
+    """Return the weighted sums of the columns' products, about some centre."""
+    total = np.zeros((columns.shape[1],) * 2)
+    for rows in pieces(*columns.shape):
+        scaled = (columns[rows] if centre is None else columns[rows] - centre) * np.sqrt(weight[rows, None])
+        total += scaled.T @ scaled
+    return total
+
+
 @dataclass(frozen=True, eq=False)
 class Regression:
     centre: np.ndarray
     basis: np.ndarray  # takes centred columns to uncorrelated features of unit variance
     coefficients: np.ndarray  # the intercept, then one per feature
-    information: np.ndarray  # of the coefficients, per unit of weight
     logistic: bool
-    separated: bool = False
+    ridge: float = 0.0
+
+    @property
+    def separated(self) -> bool:
+        return self.ridge > 0
 
     def features(self, design: np.ndarray) -> np.ndarray:
-        return _with_ones(design - self.centre, self.basis)
+        return np.column_stack([np.ones(len(design)), (design - self.centre) @ self.basis])
 
     def linear_predictor(self, design: np.ndarray) -> np.ndarray:
         slopes = self.basis @ self.coefficients[1:]
@@ -55,98 +81,118 @@ class Regression:
         linear = self.linear_predictor(design)
         return expit(linear) if self.logistic else linear
 
-    def root(self) -> np.ndarray:
+    def information(self, curvature: np.ndarray) -> np.ndarray:
+        """Take the weighted products of ones and the centred columns to those of the features, with the ridge."""
+        onto = np.zeros(np.add(self.basis.shape, 1))
+        onto[0, 0], onto[1:, 1:] = 1, self.basis
+        return onto.T @ curvature @ onto + np.diag(np.r_[0, np.full(self.basis.shape[1], self.ridge)] + 1e-15)
+
+    def root(self, curvature: np.ndarray) -> np.ndarray:
         """Return R, such that R R' is the inverse information of a design whose first column is ones."""
         onto = np.column_stack([np.zeros(len(self.basis)), self.basis])
         onto[0] = np.r_[1, -self.centre @ self.basis]
-        values, axes = np.linalg.eigh(self.information)
+        if not self.logistic:
+            return onto
+        values, axes = np.linalg.eigh(self.information(curvature))
         return onto @ (axes / np.sqrt(values.clip(1e-12)))
 
 
+class Regressor:
+    """A design and its response, from which regressions on any of the columns are fitted without a copy."""
+
+    def __init__(self, design: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> None:
+        self.design, self.y = design, y.astype(float, copy=False)
+        self.share = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
+        self.centre = self.share @ design
+        self.covariance = gram(design, self.share, self.centre)
+
+    def fit(
+        self,
+        logistic: bool,
+        *,
+        main: int | None = None,
+        columns: Any = True,
+        penalty: float = SEPARATION_PENALTY,
+        separated: bool = False,
+        start: np.ndarray | None = None,
+        curvature: np.ndarray | None = None,
+    ) -> Regression:
+        """Fit by weighted maximum likelihood. Collinear and constant columns do no harm.
+
+        What the first `main` columns can explain is given to them. `penalty` is the ridge of a separated fit. A
+        similar fit can say that the data are `separated`, and lend its logits as a `start`, and its `curvature`.
+        """
+        y, basis = self.y, self._whitening(len(self.centre) if main is None else main, columns)
+        intercept = np.r_[1.0, np.zeros(basis.shape[1])]
+        if np.ptp(y) == 0:
+            return Regression(self.centre, basis, y[0] * intercept, logistic=False)
+        mean = self.share @ y
+        if not logistic or not basis.size:  # with whitened features, least squares is a projection
+            return Regression(self.centre, basis, mean * intercept + self._score(y - mean, basis), False)
+        if start is None and (step := len(y) // PILOT_ROWS) > 3:
+            pilot = Regressor(np.asfortranarray(self.design[::step]), y[::step], self.share[::step] + 1e-300)
+            start = pilot.fit(True, penalty=penalty).linear_predictor(self.design).clip(-8, 8)
+        guess = np.log(mean / (1 - mean)) * intercept if start is None else self._score(start, basis)
+        found = None if separated else self._newton(Regression(self.centre, basis, guess, True), curvature)
+        found = found or self._newton(Regression(self.centre, basis, guess, True, penalty), curvature)
+        assert found
+        return found
+
+    def curvature(self, link: np.ndarray) -> np.ndarray:
+        """Return the products of ones and the centred columns, weighted by each row's slope."""
+        weight, products = self.share * link, np.empty(np.add(self.covariance.shape, 1))
+        products[0] = products[:, 0] = np.r_[weight.sum(), weight @ self.design - weight.sum() * self.centre]
+        products[1:, 1:] = gram(self.design, weight, self.centre)
+        return products
+
+    def _score(self, values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        weighted = self.share * values
+        total = weighted.sum()
+        return np.r_[total, (weighted @ self.design - total * self.centre) @ basis]
+
+    def _whitening(self, main: int, wanted: Any) -> np.ndarray:
+        covariance, spread = self.covariance, np.sqrt(np.diag(self.covariance))
+        varies = (spread > 1e-12 * np.abs(self.centre)) & wanted
+        scale = np.diag(np.divide(1, spread, out=np.zeros_like(spread), where=varies))[:, varies]
+        basis = np.empty((len(scale), 0))
+        for columns in np.hsplit(scale, [varies[:main].sum()]):
+            columns = columns - basis @ (basis.T @ covariance @ columns)
+            variance, axes = np.linalg.eigh(columns.T @ covariance @ columns)
+            kept = variance > 1e-9
+            basis = np.hstack([basis, columns @ axes[:, kept] / np.sqrt(variance[kept])])
+        return basis
+
+    def _newton(self, fit: Regression, curvature: np.ndarray | None) -> Regression | None:
+        """Return None if the coefficients run off to infinity. A curvature serves while the steps shrink fast."""
+        ridge, sign = np.r_[0, np.full(fit.basis.shape[1], fit.ridge)], 1 - 2 * self.y
+
+        def loss(logit: np.ndarray, at: np.ndarray) -> float:
+            return self.share @ np.logaddexp(0, sign * logit) + ridge @ at**2 / 2
+
+        at, logit, last, renewals = fit.coefficients, fit.linear_predictor(self.design), np.inf, 0
+        inverse = None if curvature is None else np.linalg.inv(fit.information(curvature))
+        for _ in range(NEWTON_STEPS):
+            tanh = np.tanh(logit / 2)  # twice the risk, less 1
+            if inverse is None:
+                inverse = np.linalg.inv(fit.information(self.curvature((1 - tanh * tanh) / 4)))
+                renewals += 1
+            step = inverse @ (self._score(sign + tanh, fit.basis) / -2 - ridge * at)
+            move = replace(fit, coefficients=step).linear_predictor(self.design)
+            size = max(move.max(), -move.min())
+            if size > 0.5 and renewals > SEPARATED_AFTER and not fit.ridge:  # each step adds 1 to some logit
+                return None
+            if size > 2:
+                before = loss(logit, at)
+                while size > 1e-3 and not loss(logit + move, at + step) <= before:
+                    step, move, size, inverse = step / 2, move / 2, size / 2, None
+            at, logit = at + step, logit + move
+            if size * size < 1e-10 * min(last, 1):  # the next step would be below 1e-10
+                break
+            inverse, last = None if size > min(1 / 2, last / 4) else inverse, size
+        return replace(fit, coefficients=at)
+
+
 def fit_regression(
-    design: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray | None = None,
-    *,
-    logistic: bool,
-    main: int | None = None,
-    penalty: float = SEPARATION_PENALTY,
-    start: np.ndarray | None = None,
+    design: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None, *, logistic: bool
 ) -> Regression:
-    """Fit by weighted maximum likelihood. Collinear and constant columns do no harm.
-
-    What the first `main` columns can explain is given to them. `penalty` is the ridge of a separated fit, and
-    `start` holds the logits of a similar one.
-    """
-    share = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
-    centre = share @ design
-    centred = design - centre
-    basis = _whitening(centred, share, centre, design.shape[1] if main is None else main)
-    features, identity = _with_ones(centred, basis), np.eye(1 + basis.shape[1])
-    if np.ptp(y := y.astype(float, copy=False)) == 0:
-        return Regression(centre, basis, y[0] * identity[0], identity, logistic=False)
-    mean = share @ y
-    if not logistic or not basis.size:  # with whitened features, least squares is a projection
-        coefficients = mean * identity[0] + (share * (y - mean)) @ features
-        return Regression(centre, basis, coefficients, identity, logistic=False)
-    guess = np.log(mean / (1 - mean)) * identity[0] if start is None else (share * start) @ features
-    if found := _logistic(features, y, share, guess, 0.0):
-        return Regression(centre, basis, *found, logistic=True)
-    found = _logistic(features, y, share, guess, penalty)
-    assert found
-    return Regression(centre, basis, *found, logistic=True, separated=True)
-
-
-def _with_ones(centred: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    features = np.ones((1 + basis.shape[1], len(centred)))
-    np.matmul(basis.T, centred.T, out=features[1:])
-    return features.T
-
-
-def _whitening(centred: np.ndarray, share: np.ndarray, centre: np.ndarray, main: int) -> np.ndarray:
-    covariance = gram(centred, share)
-    spread = np.sqrt(np.diag(covariance))
-    scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * np.abs(centre))
-    basis = np.empty((len(scale), 0))
-    for columns in np.hsplit(np.diag(scale), [main]):
-        columns = columns - basis @ (basis.T @ covariance @ columns)
-        variance, axes = np.linalg.eigh(columns.T @ covariance @ columns)
-        kept = variance > 1e-9
-        basis = np.hstack([basis, columns @ axes[:, kept] / np.sqrt(variance[kept])])
-    return basis
-
-
-def gram(columns: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Return the weighted sums of the columns' products, in pieces that stay in the cache."""
-    total, root, size = np.zeros((columns.shape[1],) * 2), np.sqrt(weight), 8192
-    for start in range(0, len(columns), size):
-        scaled = columns[start : start + size] * root[start : start + size, None]
-        total += scaled.T @ scaled
-    return total
-
-
-def _logistic(
-    features: np.ndarray, y: np.ndarray, share: np.ndarray, coefficients: np.ndarray, penalty: float
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return the coefficients and their information by Newton's method; None if they run off to infinity."""
-    ridge = np.r_[0, np.full(len(coefficients) - 1, penalty)]
-
-    def loss(logit: np.ndarray, at: np.ndarray) -> float:
-        return share @ np.logaddexp(0, (1 - 2 * y) * logit) + ridge @ at**2 / 2
-
-    logit = features @ coefficients
-    for count in range(NEWTON_STEPS):
-        risk = expit(logit)
-        information = gram(features, share * risk * (1 - risk)) + np.diag(ridge + 1e-15)
-        step = np.linalg.solve(information, (share * (y - risk)) @ features - ridge * coefficients)
-        size = np.abs(move := features @ step).max()
-        if size > 0.5 and count >= SEPARATED_AFTER and not penalty:  # each step adds about 1 to some logit
-            return None
-        if size > 2:
-            before = loss(logit, coefficients)
-            while size > 1e-3 and not loss(logit + move, coefficients + step) <= before:
-                step, move, size = step / 2, move / 2, size / 2
-        coefficients, logit = coefficients + step, logit + move
-        if size < 1e-5:  # the next would be its square
-            break
-    return coefficients, information
+    return Regressor(design, y, weights).fit(logistic)

@@ -4,15 +4,16 @@ Every response shares the terms. So one that predicts the treatment well and the
 estimate most for how hard it is to see, still enters the outcome model.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtri
 
-from bayes_sens.core.regression import SEPARATION_PENALTY, Regression, fit_regression
+from bayes_sens.core.regression import SEPARATION_PENALTY, Regression, Regressor, gram, pieces
 from bayes_sens.core.terms import MAX_COLUMNS, Design, Term, columns_of, names_in, width
 
 LEVEL = 0.05  # for each of: forms of one covariate, pairs, and longer products
@@ -36,24 +37,31 @@ class Response:
     @cached_property
     def room(self) -> float:
         """The most columns that added terms may bring a model to."""
-        people = self.count[self.rows]
-        events = people @ self.y[self.rows]
+        people = self.count * self.rows
+        events = people @ self.y
         return min(events, people.sum() - events) / 2 if self.logistic else people.sum() / 1.5
 
-    def fit(self, design: Design, start: np.ndarray | None = None) -> "Fit":
+    @cached_property
+    def index(self) -> Any:
+        """`rows` in the form that is quickest to take."""
+        return slice(None) if self.rows.all() else np.flatnonzero(self.rows)
+
+    def of(self, columns: np.ndarray) -> np.ndarray:
+        """Return its rows of a matrix."""
+        return columns if isinstance(self.index, slice) else columns.T.take(self.index, axis=1).T
+
+    def fit(self, design: Design, narrower: "Fit | None" = None) -> "Fit":
         columns = max(end for end in design.ends if end <= max(self.room, design.ends[0]))
-        rows = slice(None) if self.rows.all() else self.rows
+        if narrower and narrower.matrix.shape[1] == columns:
+            return replace(narrower, design=design)
         matrix = design.matrix[:, :columns]
-        regression = fit_regression(
-            matrix if isinstance(rows, slice) else np.compress(rows, matrix.T, axis=1).T,
-            self.y[rows],
-            design.weight[rows],
-            logistic=self.logistic,
-            main=design.ends[0],
-            penalty=self.penalty,
-            start=None if start is None else start[rows],
-        )
-        return Fit(self, design, matrix, regression)
+        regressor = Regressor(self.of(matrix), self.y[self.index], design.weight[self.index])
+        return Fit(self, design, matrix, regressor, self.regress(regressor, design, narrower))
+
+    def regress(self, regressor: Regressor, design: Design, like: "Fit | None", **options: Any) -> Regression:
+        if like and like.regression.logistic:
+            options |= {"start": like.logits, "separated": like.regression.separated}
+        return regressor.fit(self.logistic, main=design.ends[0], penalty=self.penalty, **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +69,25 @@ class Fit:
     response: Response
     design: Design
     matrix: np.ndarray
+    regressor: Regressor  # of the response's rows
     regression: Regression
+
+    def on(self, names: Collection[str]) -> "Fit":
+        """Refit with the terms that are made of these covariates alone."""
+        columns = self.design.columns_of(names)[: self.matrix.shape[1]]
+        refit = self.response.regress(
+            self.regressor, self.design, self, columns=columns, curvature=self._curvature
+        )
+        return replace(self, regression=refit)
+
+    def root(self) -> np.ndarray:
+        """Times its transpose, the inverse of the weighted information."""
+        return self.regression.root(self._curvature) / np.sqrt(self.design.weight @ self.response.rows)
 
     @cached_property
     def logits(self) -> np.ndarray:
-        return self.regression.linear_predictor(self.matrix).clip(-8, 8)
+        """Of the response's rows."""
+        return self.regression.linear_predictor(self.regressor.design).clip(-8, 8)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -89,26 +111,41 @@ class Fit:
         return (response.squares * (residual + rounding) + response.scatter) * response.rows
 
     @cached_property
-    def _projection(self) -> tuple[np.ndarray, np.ndarray]:
-        weight = self.design.weight[self.response.rows]
-        features = self.matrix[self.response.rows] @ self.regression.root()
-        return features, features.T * (weight * self.link[self.response.rows] / weight.sum())
+    def _curvature(self) -> Any:
+        return self.regressor.curvature(self.link[self.response.index]) if self.regression.logistic else None
+
+    @cached_property
+    def _tested(self) -> tuple[np.ndarray, ...]:
+        """What every test needs: the root, the covariance of the features' scores, and three weights of the rows."""
+        root, rows = self.root(), self.response.index
+        score, variance = self.score[rows], self.variance[rows]
+        products = root.T @ gram(self.regressor.design, variance) @ root
+        return root, products, score, variance, (self.design.weight * self.link)[rows]
 
     def test(self, columns: np.ndarray, cluster: np.ndarray | None) -> tuple[float, int]:
         """Return the score statistic for adding these columns, and its degrees of freedom."""
-        rows, (features, projector) = self.response.rows, self._projection
         if self.design.ends[-1] + columns.shape[1] > self.response.room:
             return 0.0, 0
-        columns, variance = columns[rows], self.variance[rows]
-        new = columns - features @ (projector @ columns)
-        if cluster is None:
-            information = new.T @ (new * variance[:, None])
+        columns, own = self.response.of(columns), self.regressor.design
+        root, products, score, variance, slope = self._tested
+        moments: Any = 0.0
+        for rows in pieces(len(own), columns.shape[1]):
+            weighted = np.vstack(
+                [columns[rows].T * slope[rows], columns[rows].T * variance[rows], score[rows]]
+            )
+            moments += weighted @ own[rows]
+        explained, shared, fitted = np.split(root.T @ moments.T, [columns.shape[1], -1], axis=1)
+        plain = gram(columns, variance)
+        if cluster is None:  # that of the columns less their regression on the features
+            information = plain + explained.T @ (products @ explained - shared) - shared.T @ explained
         else:
-            sums = np.array([np.bincount(cluster[rows], self.score[rows] * column) for column in new.T])
+            new = columns - own @ (root @ explained)
+            sums = np.array([np.bincount(cluster[self.response.index], score * column) for column in new.T])
             information = sums @ sums.T
         values, axes = np.linalg.eigh(information)
-        kept = values > 1e-9 * (variance @ columns**2).max()
-        return float(np.sum((self.score[rows] @ new @ axes[:, kept]) ** 2 / values[kept])), int(kept.sum())
+        kept = values > 1e-8 * plain.max()
+        along = (score @ columns - fitted[:, 0] @ explained) @ axes[:, kept]
+        return float(np.sum(along**2 / values[kept])), int(kept.sum())
 
 
 def select_terms(
@@ -138,8 +175,8 @@ def select_terms(
                 break
             best = max(passed, key=passed.__getitem__)
             waiting = {term: waiting[term] for term in passed if term is not best}
-            design = design.changed([*design.added, best])
-            fits = [[fit.response.fit(design, fit.logits) for fit in group] for group in fits]
+            design = design.with_term(best)
+            fits = [[fit.response.fit(design, fit) for fit in group] for group in fits]
             if len(best) == 1 and best[0].finer:
                 forms += [(finer,) for finer in design.spline(best[0].names[0], best[0].finer)]
         if design is before:
@@ -165,16 +202,11 @@ def _promising_products(design: Design, fits: Sequence[Sequence[Fit]]) -> dict[T
     stems = list(
         dict.fromkeys([*((main,) for main in mains), *design.added, *(pairs if all_triples else ())])
     )
-    left, right = np.vstack([columns_of(stem).T for stem in stems]), design.matrix[:, 1 : design.ends[0]]
     starts = [np.cumsum([0, *map(width, terms)])[:-1] for terms in (stems, [(main,) for main in mains])]
     sizes = np.outer([width(stem) for stem in stems], [width((main,)) for main in mains])
-    deviates, squared = np.full(sizes.shape, -np.inf), left**2
+    deviates, each = np.full(sizes.shape, -np.inf), iter(_rough_squares(design, stems, list(chain(*fits))))
     for group in fits:
-        squares = sum(
-            (left @ (right * fit.score[:, None])) ** 2
-            / (squared @ (right**2 * fit.variance[:, None]) + 1e-300)
-            for fit in group
-        )
+        squares = sum(islice(each, len(group)))
         summed = np.add.reduceat(np.add.reduceat(squares, starts[0]), starts[1], axis=1)
         deviates = np.maximum(deviates, np.sqrt(summed) - np.sqrt(sizes * len(group)))
     found: dict[frozenset[Any], Term] = {}
@@ -182,15 +214,25 @@ def _promising_products(design: Design, fits: Sequence[Sequence[Fit]]) -> dict[T
     for stem, main in zip(*np.unravel_index(np.argsort(-deviates, axis=None), sizes.shape), strict=True):
         if len(found) == SHORTLIST or deviates[stem, main] < 0.5:
             break
-        term, names = (*stems[stem], mains[main]), names_in(stems[stem])
-        if (
-            mains[main].names[0] not in names
-            and sizes[stem, main] <= MAX_COLUMNS
-            and frozenset(term) not in known
-        ):
+        term = (*stems[stem], mains[main])
+        if design.allows(term) and frozenset(term) not in known:
             found.setdefault(frozenset(term), term)
     longer = (len(stems) - len(mains)) * len(mains)
     return {
         term: LEVEL / (len(pairs) if set(term) <= set(mains) and len(term) == 2 else longer)
         for term in found.values()
     }
+
+
+def _rough_squares(design: Design, stems: Sequence[Term], fits: Sequence[Fit]) -> np.ndarray:
+    """Return, by fit, the squared deviate of each column of the stems times each of the main effects."""
+    total: Any = 0.0
+    for rows in pieces(len(design.weight), sum(map(width, stems))):
+        left, right = (
+            np.vstack([columns_of(stem, rows).T for stem in stems]),
+            design.matrix[rows, 1 : design.ends[0]].T,
+        )
+        scores = np.vstack([right * fit.score[rows] for fit in fits])
+        variances = np.vstack([right * right * fit.variance[rows] for fit in fits])
+        total += np.stack([scores @ left.T, variances @ (left * left).T])
+    return (total[0] ** 2 / (total[1] + 1e-300)).reshape(len(fits), -1, total.shape[-1]).mT

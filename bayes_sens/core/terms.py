@@ -1,19 +1,21 @@
 """The terms of a regression: main effects, then the interactions, curves and levels that the data demand."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from bayes_sens.core.columns import Covariate, label
-from bayes_sens.core.regression import design_matrix
+from bayes_sens.core.columns import Covariate, is_whole, label
+from bayes_sens.core.regression import widths_of
 from bayes_sens.core.strata import group_rows
 
 MAX_COLUMNS = 200  # of one term
 SPIKE = 0.05  # the share of rows at a covariate's least value that makes it a level of its own
+LEAST_LEVEL = 10  # people, with whom a whole number can be a level of its own
 KNOTS = (5, 9, 17, 33)  # each set holds the one before
 
 
@@ -30,9 +32,9 @@ class Factor:
 Term = tuple[Factor, ...]  # their product
 
 
-def columns_of(term: Term) -> np.ndarray:
+def columns_of(term: Term, rows: slice = slice(None)) -> np.ndarray:
     return reduce(
-        lambda a, b: (a.T[:, None] * b.T).reshape(-1, len(a)).T, (factor.columns for factor in term)
+        lambda a, b: (a.T[:, None] * b.T).reshape(-1, len(a)).T, (factor.columns[rows] for factor in term)
     )
 
 
@@ -55,15 +57,24 @@ class Design:
     covariates: Mapping[str, Covariate]
     weight: np.ndarray  # of each row
     added: tuple[Term, ...] = ()
+    count: Any = 1.0  # of each row's people
 
     @cached_property
+    def _main(self) -> tuple[np.ndarray, tuple[Factor, ...]]:
+        """Ones and the main effects, as a matrix and as factors that are views of it."""
+        covariates = list(self.covariates.values())
+        widths = [width - bool(c.levels) for width, c in zip(widths_of(covariates), covariates, strict=True)]
+        matrix, mains = np.empty((len(self.weight), 1 + sum(widths)), order="F"), []
+        matrix[:, 0] = 1
+        for (name, c), size, end in zip(self.covariates.items(), widths, 1 + np.cumsum(widths), strict=True):
+            columns = matrix[:, end - size : end]
+            columns.T[:] = c.values if c.codes is None else c.codes == np.arange(1, size + 1)[:, None]
+            mains.append(self._factor([name], columns))
+        return matrix, tuple(mains)
+
+    @property
     def mains(self) -> tuple[Factor, ...]:
-        columns = design_matrix(list(self.covariates.values())) if self.covariates else np.empty((0, 0))
-        ends = np.cumsum([len(c.levels) or 1 for c in self.covariates.values()])
-        return tuple(
-            self._factor([name], part[:, bool(c.levels) :])
-            for (name, c), part in zip(self.covariates.items(), np.hsplit(columns, ends), strict=False)
-        )
+        return self._main[1]
 
     @cached_property
     def ends(self) -> np.ndarray:
@@ -72,16 +83,18 @@ class Design:
 
     @cached_property
     def matrix(self) -> np.ndarray:
-        parts = [*(main.columns for main in self.mains), *map(columns_of, self.added)]
-        return np.vstack([np.ones(len(self.weight)), *(part.T for part in parts)]).T
+        main = self._main[0]
+        return np.vstack([main.T, *(columns_of(term).T for term in self.added)]).T if self.added else main
 
-    def changed(self, added: Sequence[Term], without: Sequence[str] = ()) -> "Design":
-        """Return the design with other terms, or less some covariates and every term that holds them."""
-        covariates = {name: c for name, c in self.covariates.items() if name not in without}
-        kept = tuple(term for term in added if set(without).isdisjoint(names_in(term)))
-        design = replace(self, covariates=covariates, added=kept)
-        vars(design)["mains"] = tuple(main for main in self.mains if main.names[0] in covariates)
+    def with_term(self, term: Term) -> "Design":
+        design = replace(self, added=(*self.added, term))
+        vars(design).update(_main=self._main, _exclusive=self._exclusive)
         return design
+
+    def columns_of(self, names: Collection[str]) -> np.ndarray:
+        """Return which columns are made of these covariates alone."""
+        terms = [(), *((main,) for main in self.mains), *self.added]
+        return np.repeat([set(names_in(term)).issubset(names) for term in terms], list(map(width, terms)))
 
     def forms(self) -> Iterator[Factor]:
         """Offer each continuous covariate's other forms, and the cells of all the categories."""
@@ -95,7 +108,7 @@ class Design:
             elif np.average(values == least, weights=self.weight) > SPIKE:
                 yield self._factor(main.names, (values == least)[:, None], f"{{}} at {label(least)}")
             yield from self.spline(main.names[0], KNOTS[0])
-            if not (values % 1).any():
+            if is_whole(values):
                 yield from self._levels(
                     main.names, np.unique(values, return_inverse=True)[1], "the levels of {}"
                 )
@@ -118,14 +131,38 @@ class Design:
             yield replace(spline, finer=next((more for more in KNOTS if more > knots), 0))
 
     def pairs(self) -> list[Term]:
-        return [pair for pair in combinations(self.mains, 2) if 0 < width(pair) <= MAX_COLUMNS]
+        return [pair for pair in combinations(self.mains, 2) if self.allows(pair)]
+
+    def allows(self, term: Term) -> bool:
+        """Whether a product is worth a test: narrow enough, with no covariate twice or two dummies of one factor."""
+        names = names_in(term)
+        return (
+            0 < width(term) <= MAX_COLUMNS
+            and len(set(names)) == len(names)
+            and self._exclusive.isdisjoint(map(frozenset, combinations(names, 2)))
+        )
+
+    @cached_property
+    def _exclusive(self) -> set[frozenset[str]]:
+        bits = {name: np.packbits(c.codes == 1) for name, c in self.covariates.items() if len(c.levels) == 2}
+        return {frozenset((a, b)) for a, b in combinations(bits, 2) if not (bits[a] & bits[b]).any()}
 
     def _levels(self, names: Sequence[str], codes: np.ndarray, form: str) -> Iterator[Factor]:
-        if 2 <= codes.max() <= MAX_COLUMNS:
-            yield self._factor(names, (codes == np.arange(1, codes.max() + 1)[:, None]).T, form)
+        """The rare levels, or else the first, are the baseline."""
+        people = np.bincount(codes, np.broadcast_to(self.count, len(codes)))
+        own = np.flatnonzero(people >= LEAST_LEVEL)
+        own = own[int(len(own) == len(people)) :]
+        if 2 <= len(own) <= MAX_COLUMNS:
+            yield self._factor(names, (codes == own[:, None]).T, form)
+
+    @cached_property
+    def _share(self) -> np.ndarray:
+        return self.weight / self.weight.sum()
 
     def _factor(self, names: Sequence[str], columns: np.ndarray, form: str = "{}") -> Factor:
-        share = self.weight / self.weight.sum()
-        centred = np.asfortranarray(columns - share @ columns)
-        spread = np.sqrt(share @ centred**2)
-        return Factor(tuple(names), centred / np.where(spread > 0, spread, 1), form)
+        """Standardise the columns, in place if they are floats."""
+        columns = np.asfortranarray(columns, float)
+        for column in columns.T:
+            column -= self._share @ column
+            column /= np.sqrt(self._share @ column**2) or 1
+        return Factor(tuple(names), columns, form)

@@ -65,7 +65,8 @@ class Aipw(Estimator):
 
     def _terms(self, arm: int, own: np.ndarray, y: np.ndarray, seen: np.ndarray, p: Predictions) -> ArmTerms:
         mu, (itself, others) = self._centre(arm, p), self._stands_for(arm, own, seen, p)
-        return own * mu + itself * (y - mu), ~own * mu + others * (y - mu)
+        residual = y - mu
+        return own * mu + itself * residual, ~own * mu + others * residual
 
     def _centre(self, arm: int, p: Predictions) -> np.ndarray | float:
         return p[f"mu{arm}"]
@@ -73,9 +74,10 @@ class Aipw(Estimator):
     def _stands_for(self, arm: int, own: np.ndarray, seen: np.ndarray, p: Predictions) -> ArmTerms:
         """Return how many people of its own arm, and of the other, each row with an outcome stands for."""
         used = own & seen
-        itself = used / np.where(used, p[f"seen{arm}"], 1) if f"seen{arm}" in p else 1.0 * used
-        chance = np.where(used, p["propensity"] if arm else 1 - p["propensity"], 1)
-        return itself, itself * (1 / chance - 1)
+        unused = ~used  # added to their chances, which may be 0
+        itself = used / (p[f"seen{arm}"] + unused) if f"seen{arm}" in p else used
+        chance = p["propensity"] + unused if arm else 1 - p["propensity"] + unused
+        return itself, (1 / chance - 1) * itself
 
 
 class Ipw(Aipw):
@@ -114,7 +116,7 @@ class Hajek(Ipw):
         itself, others = super()._stands_for(arm, own, seen, p)
         if self.of_treated:
             return itself / self.totals[arm], others / self.totals[arm]
-        return itself, (itself + others) / self.totals[arm] - itself
+        return 1.0 * itself, (itself + others) / self.totals[arm] - itself
 
 
 ESTIMATORS = {kind.name: kind for kind in (Imputation, Ipw, Hajek, Aipw)}

@@ -5,17 +5,31 @@ variance from few residuals is itself uncertain, which Satterthwaite's degrees o
 """
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array, issparse
 
+from bayes_sens.core.regression import gram, pieces
 from bayes_sens.core.strata import membership
-from bayes_sens.study.models import Model, cell_means
+from bayes_sens.study.models import cell_means
 from bayes_sens.study.rows import Rows
 
 SERIES_TERMS = 200
+ENOUGH_SHOWN = 0.9  # of the variance of errors that clusters share, from which CR2 covers as it is
 EXACT_FIT = 1 - 1e-8  # a leverage at which a residual is 0 whatever the outcome
+
+
+class Shown(NamedTuple):
+    """The share of an arm's variance that its corrected residuals show, on average."""
+
+    independent: float  # if people's errors are
+    shared: float  # if each cluster has one error; low where one cluster is most of an arm
+
+    @property
+    def share(self) -> float:
+        """The truth lies between, and the degrees of freedom already allow for part of the shortfall."""
+        return float(np.sqrt(min(self.independent, 1) * np.clip(self.shared / ENOUGH_SHOWN, 0.01, 1)))
 
 
 class Leverage:
@@ -32,21 +46,23 @@ class Leverage:
         )
         self.residual = records.outcome[self.own] - model.values[self.row]
         self.variance = float(np.average(self.residual**2, weights=self.weight))
-        # Rows of the arm, and each record's place among them.
-        self.rows, self.place = np.flatnonzero(response.rows), (response.rows.cumsum() - 1)[self.row]
-        self.link = np.broadcast_to(model.link, len(sample))[self.rows].clip(1e-12)
-        self.features = self._features(model)
-
-    def _features(self, model: Model) -> Any:
-        """Return the arm's rows of the design, such that their weighted products sum to the identity."""
-        if model.design is None:  # a prediction that never saw the row
-            return csr_array((len(self.rows), 1))
-        features = (model.design @ model.root)[self.rows]
-        return diags_array(np.sqrt(self.link)) @ features
+        # Each record's place among the arm's rows.
+        self.place: Any = (
+            (response.rows.cumsum() - 1)[self.row] if sample.merged else np.arange(len(self.own))
+        )
+        self.link = np.broadcast_to(model.link, len(sample))[response.index].clip(1e-12)
+        if model.fit:
+            self.design, self.root = model.fit.regressor.design, model.root
+        elif model.design is None:  # a prediction that never saw the row
+            self.design, self.root = csr_array((len(self.link), 1)), csr_array((1, 1))
+        else:
+            self.design, self.root = model.design[response.index], model.root
 
     @cached_property
     def _leverage(self) -> np.ndarray:
-        return self.weight / self.count * (self.features * self.features).sum(axis=1)[self.place]
+        parts = [slice(None)] if issparse(self.design) else pieces(*self.design.shape)
+        squares = [((self.root.T @ self.design[rows].T) ** 2).sum(axis=0) for rows in parts]
+        return self.weight / self.count * (self.link * np.concatenate(squares))[self.place]
 
     @cached_property
     def _scale(self) -> np.ndarray:
@@ -68,8 +84,9 @@ class Leverage:
         the square of its row of F, and F' F.
         """
         d = self.variance * (pull[self.row] * self.weight / self.count * self._scale) ** 2
-        per_row = np.bincount(self.place, d * self.weight, len(self.rows))
-        return d, d * self._leverage, self.features.T @ (diags_array(per_row) @ self.features)
+        design, weight = self.design, self.link * np.bincount(self.place, d * self.weight, len(self.link))
+        products = design.T @ diags_array(weight) @ design if issparse(design) else gram(design, weight)
+        return d, d * self._leverage, self.root.T @ products @ self.root
 
 
 class ClusterLeverage(Leverage):
@@ -82,7 +99,9 @@ class ClusterLeverage(Leverage):
 
     @cached_property
     def _scaled(self) -> Any:
-        return membership(self.place, len(self.rows), np.sqrt(self.weight)) @ self.features
+        """The records' rows of the design, such that their products sum to the identity."""
+        weight = np.sqrt(self.weight * self.link[self.place])
+        return membership(self.place, len(self.link), weight) @ (self.design @ self.root)
 
     @cached_property
     def _blocks(self) -> csr_array:
@@ -109,13 +128,19 @@ class ClusterLeverage(Leverage):
         scale = np.sqrt(self.weight / self.link[self.place])
         return self._inflated(self.residual * scale) / scale
 
-    def loadings(self, pull: np.ndarray) -> tuple[np.ndarray, Any, float]:
-        """Return each cluster's d and row of F, and the variance that they should estimate."""
+    def loadings(self, pull: np.ndarray) -> tuple[np.ndarray, Any, Shown]:
+        """Return each cluster's d and row of F, and how much of the variance they estimate."""
         assert self.sample.records.cluster is not None
         link = self.link[self.place]
         plain = pull[self.row] * np.sqrt(self.weight * link * max(self.variance, 1e-300) / link.mean())
         members = membership(self._cluster, self.sample.records.cluster.max() + 1, self._inflated(plain))
-        return (members * members).sum(axis=0), members.T @ self._scaled, plain @ plain
+        d, f = (members * members).sum(axis=0), members.T @ self._scaled
+        if not plain.any():
+            return d, f, Shown(1.0, 1.0)
+        alike = membership(self._cluster, len(d), np.sqrt(self.weight))  # one error for a whole cluster
+        own, fitted, wanted = (members * alike).sum(axis=0), alike.T @ self._scaled, alike.T @ plain
+        seen = own @ (own - 2 * (f * fitted).sum(axis=1)) + ((f.T @ f) * (fitted.T @ fitted)).sum()
+        return d, f, Shown((d.sum() - (f * f).sum()) / (plain @ plain), seen / (wanted @ wanted))
 
 
 def people_df(arms: list[Leverage], pull: np.ndarray) -> float:
@@ -127,15 +152,11 @@ def people_df(arms: list[Leverage], pull: np.ndarray) -> float:
     return max(trace**2 / square, 1.0) if square > 0 else np.inf
 
 
-def cluster_df(arms: list[ClusterLeverage], pull: np.ndarray) -> tuple[float, list[float]]:
+def cluster_df(arms: list[ClusterLeverage], pull: np.ndarray) -> tuple[float, list[Shown]]:
     """Return the degrees of freedom, and the share of each arm's variance that its clusters' residuals can show."""
     parts = [arm.loadings(pull) for arm in arms]
     lost = [(f * f).sum(axis=1) for _, f, _ in parts]
-    shown = [
-        float((d - own).sum() / wanted) if wanted else 1.0
-        for (d, _, wanted), own in zip(parts, lost, strict=True)
-    ]
     d, both = parts[0][0] + parts[1][0], lost[0] + lost[1]
     products = [first.T @ second for _, first, _ in parts for _, second, _ in parts]
     square = d @ (d - 2 * both) + sum((product * product).sum() for product in products)
-    return max((d - both).sum() ** 2 / square, 1.0) if square > 0 else np.inf, shown
+    return max((d - both).sum() ** 2 / square, 1.0) if square > 0 else np.inf, [shown for *_, shown in parts]

@@ -1,14 +1,14 @@
 """The propensity and outcome models: cell means, regressions, users' learners, or given predictions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy.sparse import diags_array
 
-from bayes_sens.core.regression import SEPARATION_PENALTY
 from bayes_sens.core.selection import Fit, Response, select_terms
 from bayes_sens.core.strata import group_rows, membership
 from bayes_sens.core.terms import Design
@@ -37,14 +37,24 @@ class Model:
     values: np.ndarray
     words: str
     design: Any = None  # dense, or for cell means sparse
-    root: Any = None  # times its transpose, the inverse of the weighted information
-    link: Any = 1.0  # the slope of a prediction in its linear predictor
+    fit: Fit | None = None
+    sizes: Any = None  # the weight of each cell
+
+    @cached_property
+    def root(self) -> Any:
+        """Times its transpose, the inverse of the weighted information."""
+        return self.fit.root() if self.fit else diags_array(self.sizes**-0.5)
+
+    @property
+    def link(self) -> Any:
+        """The slope of a prediction in its linear predictor."""
+        return self.fit.link if self.fit else 1.0
 
 
 def cell_means(cell: np.ndarray, response: Response, weight: np.ndarray) -> Model:
     totals = np.bincount(cell, weight * response.rows)
     means = np.bincount(cell, weight * response.rows * response.y) / totals
-    return Model(means[cell], "cell means", membership(cell, len(totals)), diags_array(totals**-0.5))
+    return Model(means[cell], "cell means", membership(cell, len(totals)), sizes=totals)
 
 
 class Fitted(Mapping[str, np.ndarray]):
@@ -54,6 +64,7 @@ class Fitted(Mapping[str, np.ndarray]):
         self.sample, self.supplied, self._wider = sample, supplied, wider
         self._names = MODELS if sample.seen.all() else (*MODELS, "seen0", "seen1")
         self._models: dict[str, Model] = {}
+        self._responses: dict[str, Response] = {}
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.model(name).values
@@ -73,10 +84,10 @@ class Fitted(Mapping[str, np.ndarray]):
 
     def without(self, sample: Sample) -> "Fitted":
         """Refit on fewer covariates, with the terms that are left. The default models stand in for given ones."""
-        supplied = replace(
-            self.supplied, given={}, learners=self.supplied.learners if sample.covariates else {}
-        )
-        return Fitted(sample, supplied, self)
+        wider = self._without_given if self.supplied.given else self
+        if len(sample.covariates) == len(self.sample.covariates):
+            return wider
+        return Fitted(sample, wider.supplied if sample.covariates else Models(self.supplied.terms), wider)
 
     def model(self, name: str) -> Model:
         if name not in self._models:
@@ -84,26 +95,16 @@ class Fitted(Mapping[str, np.ndarray]):
         return self._models[name]
 
     def response(self, name: str) -> Response:
-        sample = self.sample
-        if name == "propensity":
-            rows, y, logistic = np.ones(len(sample), bool), 1.0 * sample.treated, True
-        elif name.startswith("seen"):
-            rows, y, logistic = sample.treated == (name == "seen1"), 1.0 * sample.seen, True
-        else:
-            rows, y, logistic = (
-                (sample.treated == (name == "mu1")) & sample.seen,
-                sample.outcome,
-                sample.binary,
-            )
-        people, squares = (np.where(np.isnan(part), 1, part) for part in (sample.count, sample.squares))
-        # A propensity of 0 or 1 must show, since it decides the overlap.
-        penalty = SEPARATION_PENALTY if name == "propensity" else PRIOR_PRECISION / people[rows].sum()
-        return Response(rows, y, logistic, people, squares, penalty=penalty)
+        if self._wider is not None:
+            return self._wider.response(name)
+        if name not in self._responses:
+            self._responses[name] = _response(self.sample, name)
+        return self._responses[name]
 
     @cached_property
     def design(self) -> Design | None:
-        """The default regressions' terms; None where they are cell means."""
-        return None if self._cell is not None else self._selected[0]
+        """The default regressions' terms, before any covariate was left out; None where they are cell means."""
+        return None if self._cell is not None else (self._wider or self)._selected[0]
 
     @cached_property
     def covariates(self) -> dict[str, Any]:
@@ -122,40 +123,27 @@ class Fitted(Mapping[str, np.ndarray]):
         return cell if both else None
 
     @cached_property
-    def _selected(self) -> tuple[Design, dict[str, Fit]]:
-        sample, wider = self.sample, self._wider
-        if wider is not None and wider.design is not None:
-            lost = [name for name in wider.design.covariates if name not in sample.covariates]
-            return wider.design.changed(wider.design.added, lost), {}
-        design = Design(self.covariates, sample.weight)
-        groups = [self._defaults(group) for group in (["mu0", "mu1"], ["propensity"])]
-        groups = [group for group in groups if group]
-        if self.supplied.terms != "auto" or not groups:
-            return design, {}
-        records = sample.records
-        scatter = sample.total(
-            records.weight**2 / records.count * (records.outcome - sample.outcome[records.row]) ** 2
-        )
-        responses = [
-            [replace(self.response(name), scatter=scatter if name != "propensity" else 0.0) for name in group]
-            for group in groups
-        ]
-        design, fits = select_terms(
-            design, responses, records.cluster if len(records.row) == len(sample) else None
-        )
-        return design, {
-            name: fit for pair in zip(groups, fits, strict=True) for name, fit in zip(*pair, strict=True)
-        }
+    def _without_given(self) -> "Fitted":
+        return Fitted(self.sample, replace(self.supplied, given={}))
 
-    def _defaults(self, names: Sequence[str]) -> list[str]:
-        return [
-            name for name in names if name not in self.supplied.given and name not in self.supplied.learners
-        ]
+    @cached_property
+    def _selected(self) -> tuple[Design, dict[str, Fit]]:
+        sample = self.sample
+        design = Design(self.covariates, sample.weight, count=self.response("propensity").count)
+        supplied = {*self.supplied.given, *self.supplied.learners}
+        groups = [[name for name in group if name not in supplied] for group in (MODELS[1:], MODELS[:1])]
+        if self.supplied.terms != "auto" or not (groups := [group for group in groups if group]):
+            return design, {}
+        design, fits = select_terms(
+            design, [list(map(self.response, group)) for group in groups], sample.cluster
+        )
+        return design, dict(zip(chain(*groups), chain(*fits), strict=True))
 
     def _fit(self, name: str) -> Model:
-        sample, supplied, response = self.sample, self.supplied, self.response(name)
+        sample, supplied = self.sample, self.supplied
         if name in supplied.given:
             return Model(supplied.given[name], supplied.origin)
+        response = self.response(name)
         if name in supplied.learners and supplied.folds is not None:
             learner = supplied.learners[name]
             values = cross_fit(learner, self.covariates, response, sample.weight, supplied.folds)
@@ -164,16 +152,28 @@ class Fitted(Mapping[str, np.ndarray]):
             )
         if self._cell is not None:
             return cell_means(self._cell, response, sample.weight)
-        design, fits = self._selected
-        fit = fits.get(name) or response.fit(design, self._start(name))
+        if self._wider is not None and (wider := self._wider.model(name).fit):
+            fit = wider.on(sample.covariates)
+        else:
+            design, fits = self._selected
+            fit = fits.get(name) or response.fit(design)
         words = f"{'logistic' if response.logistic else 'least-squares'} regression"
         if fit.regression.separated:
             words += ", lightly penalised because the data are separated"
-        root = fit.regression.root() / np.sqrt(sample.weight @ response.rows)
-        return Model(fit.values, words, fit.matrix, root, fit.link)
+        return Model(fit.values, words, fit.matrix, fit)
 
-    def _start(self, name: str) -> np.ndarray | None:
-        fit = (
-            None if self._wider is None or self._wider.design is None else self._wider._selected[1].get(name)
+
+def _response(sample: Sample, name: str) -> Response:
+    people, squares = sample.count, sample.squares
+    if np.isnan(people[0]):  # a table of estimates
+        people = squares = np.ones(len(sample))
+    if name == "propensity":  # one of 0 or 1 must show, since it decides the overlap
+        return Response(np.ones(len(sample), bool), 1.0 * sample.treated, True, people, squares)
+    rows = sample.treated == name.endswith("1")
+    if name.startswith("seen"):
+        return Response(
+            rows, 1.0 * sample.seen, True, people, squares, penalty=PRIOR_PRECISION / (people @ rows)
         )
-        return None if fit is None else fit.logits
+    rows &= sample.seen
+    penalty = PRIOR_PRECISION / (people @ rows)
+    return Response(rows, sample.outcome, sample.binary, people, squares, sample.scatter, penalty)

@@ -51,12 +51,14 @@ def gaps(rows: Rows) -> Iterator[tuple[int, str]]:
 
 def one_arm_levels(rows: Rows, arm: int) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the levels in which the population needs this arm and has nobody of it, each with its rows."""
-    sample = rows.sample
+    own = rows.fitted.response(f"mu{arm}").index
     for name, covariate in rows.fitted.covariates.items():
         if covariate.codes is not None:
-            present = np.bincount(covariate.codes, (sample.treated == arm) & sample.seen)
-            for code in np.flatnonzero((present == 0) & (np.bincount(covariate.codes, _share(rows)) > 0)):
-                yield f"{name}={covariate.levels[code]}", covariate.codes == code
+            for code in np.flatnonzero(
+                np.bincount(covariate.codes[own], minlength=len(covariate.levels)) == 0
+            ):
+                if _share(rows) @ (region := covariate.codes == code):
+                    yield f"{name}={covariate.levels[code]}", region
 
 
 def _share(rows: Rows) -> np.ndarray:

@@ -45,8 +45,9 @@ class Rows:
     @cached_property
     def weight(self) -> np.ndarray:
         """Each row's weight, over that of the estimand's population."""
-        group, totals = self.groups
-        shares = 1.0 if self.target is None else self.target[1]
+        if self.target is None:
+            return self.sample.weight / (self.sample.weight @ self.population)
+        (group, totals), shares = self.groups, self.target[1]
         return (
             self.sample.weight * np.divide(shares, totals, out=np.zeros(len(totals)), where=totals > 0)[group]
         )
@@ -119,7 +120,4 @@ class Rows:
         )
 
     def without(self, names: Sequence[str]) -> "Rows":
-        covariates = {
-            name: covariate for name, covariate in self.sample.covariates.items() if name not in names
-        }
-        return replace(self, fitted=self.fitted.without(replace(self.sample, covariates=covariates)))
+        return replace(self, fitted=self.fitted.without(self.sample.without(names)))

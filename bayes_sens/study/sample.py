@@ -1,8 +1,10 @@
 """A study's data as arrays. People who look alike to every model share one row."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,8 @@ from bayes_sens.core.checks import listing
 from bayes_sens.core.columns import Bins, Covariate, encode, refuse_identifier
 from bayes_sens.core.options import option
 from bayes_sens.core.strata import group_rows
+
+MERGED_FROM = 20_000  # rows, from which it pays to merge those that share their numbers too
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,7 @@ class Sample:
     seen: np.ndarray  # whether the row's outcome is known
     records: Records
     binary: bool  # whether the outcome is 0 or 1
+    merged: bool = False  # or else each record is the row in its place
 
     def __len__(self) -> int:
         return len(self.treated)
@@ -54,13 +59,39 @@ class Sample:
         return self.total(self.records.weight**2 / self.records.count)
 
     @cached_property
+    def scatter(self) -> Any:
+        """And of their squared weights times their squared distance from the row's outcome."""
+        records = self.records
+        if not self.merged:
+            return 0.0
+        return self.total(
+            records.weight**2 / records.count * (records.outcome - self.outcome[records.row]) ** 2
+        )
+
+    @cached_property
+    def cluster(self) -> np.ndarray | None:
+        """That of each row."""
+        if self.records.cluster is None:
+            return None
+        cluster = np.empty(len(self), np.intp)
+        cluster[self.records.row] = self.records.cluster
+        return cluster
+
+    @cached_property
     def order(self) -> np.ndarray:
         """The rows by content, so that random choices do not depend on the order of a file."""
         columns = [c.codes if c.values is None else c.values for _, c in sorted(self.covariates.items())]
         return np.lexsort([self.weight, self.outcome, self.seen, self.treated, *map(np.asarray, columns)])
 
     def total(self, per_record: np.ndarray) -> np.ndarray:
-        return np.bincount(self.records.row, per_record, len(self))
+        return np.bincount(self.records.row, per_record, len(self)) if self.merged else 1.0 * per_record
+
+    def without(self, names: Sequence[str]) -> "Sample":
+        fewer = replace(
+            self, covariates={name: c for name, c in self.covariates.items() if name not in names}
+        )
+        vars(fewer).update({name: getattr(self, name) for name in ("weight", "outcome")})
+        return fewer
 
 
 def binary_covariate(name: str, values: np.ndarray) -> Covariate:
@@ -108,11 +139,12 @@ def make_sample(
     cluster and each cluster's survey stratum.
     """
     binary, one = y.dtype == bool, np.broadcast_to(1.0, len(y))
-    plain = [covariate.unbinned() for covariate in covariates.values()] if merge else []
-    merge = merge and all(covariate.values is None for covariate in plain)
-    if merge:
+    keys = _merging_keys(covariates, design[0], len(y)) if merge else None
+    if merge := keys is not None:
         observed = [arm, *([y] if binary else []), *([] if seen.all() else [seen])]
-        row, examples = group_rows([*plain, *(binary_covariate("", part) for part in observed)], len(y))
+        row, examples = group_rows(
+            [*(keys or ()), *(binary_covariate("", part) for part in observed)], len(y)
+        )
         covariates = {name: covariate.take(examples) for name, covariate in covariates.items()}
         arm, seen = arm[examples], seen[examples]
     else:
@@ -121,10 +153,23 @@ def make_sample(
         people = np.zeros(len(arm))
         np.add.at(people, row, 1.0 if weight is None else weight)  # bincount would copy `row`
         records = Records(np.arange(len(arm)), y[examples], people, people)
-    else:
-        weight = one if weight is None else weight
-        records = Records(row, y, weight, weight if counts else one, *design)
-    return Sample(covariates, arm, seen, records, binary), row
+        return Sample(covariates, arm, seen, records, binary), row
+    weight = one if weight is None else weight
+    records = Records(row, y, weight, weight if counts else one, *design)
+    return Sample(covariates, arm, seen, records, binary, merge), row
+
+
+def _merging_keys(
+    covariates: Mapping[str, Covariate], cluster: np.ndarray | None, rows: int
+) -> list[Covariate] | None:
+    """Return what tells rows apart, as categories; None if few would be alike. A row never spans clusters."""
+    keys = [covariate.unbinned() for covariate in covariates.values()]
+    numbers = [key.values for key in keys if key.values is not None]
+    if numbers and (rows < MERGED_FROM or math.prod(len(np.unique(x[:5000])) for x in numbers) > 1000):
+        return None
+    found = [pd.factorize(key.values) if key.codes is None else (key.codes, key.levels) for key in keys]
+    found += [] if cluster is None else [(cluster, range(cluster.max() + 1))]
+    return [Covariate("", codes, tuple(levels)) for codes, levels in found]
 
 
 def read_design(

@@ -148,7 +148,8 @@ class Sandwich:
     def _through(self, name: str, slope: Any) -> Any:
         """Return how totals with these derivatives in a model's predictions move with its summed score."""
         model = self.rows.fitted.model(name)
-        pulled = (diags_array(self.rows.weight * model.link) @ slope).T @ model.design
+        weight = self.rows.weight * model.link
+        pulled = (slope.T @ diags_array(weight) if issparse(slope) else slope.T * weight) @ model.design
         return model.root @ (pulled @ model.root).T
 
     def _pieces(self, derivatives: dict[str, Any]) -> list[Piece]:
@@ -169,9 +170,18 @@ class Sandwich:
             ),
         ]
         if units.survey is not None:  # each unit counts by its distance from its survey stratum's mean
-            means = diags_array(1 / units.survey.sum(axis=0)) @ units.survey.T
+            means = self._survey_means
             pieces.append(Piece(units.survey, -sum(_dense(_product(means @ p.loading, p)) for p in pieces)))
         return pieces
+
+    @cached_property
+    def _survey_means(self) -> Any:
+        survey: Any = self._units.survey
+        return diags_array(1 / survey.sum(axis=0)) @ survey.T
+
+    def _residual(self, name: str) -> np.ndarray:
+        response = self.rows.fitted.response(name)
+        return (response.y - self.rows.fitted[name]) * response.rows
 
     def _design(self, name: str) -> Any:
         return self.rows.fitted.model(name).design
@@ -181,11 +191,9 @@ class Sandwich:
         """For each default model, the units' loadings on its rows' residuals."""
         scores = {}
         for name in self._moving:
-            response = self.rows.fitted.response(name)
-            residual = (response.y - self.rows.fitted[name]) * response.rows
-            scores[name] = self._units.composition @ diags_array(residual)
+            scores[name] = self._units.composition @ diags_array(self._residual(name))
             if name.startswith("mu"):
-                scores[name] += self._units.outcome @ diags_array(1.0 * response.rows)
+                scores[name] += self._units.outcome @ diags_array(1.0 * self.rows.fitted.response(name).rows)
         return scores
 
     def _influence(self, pieces: Sequence[Piece], width: int) -> Iterator[tuple[slice, Any]]:
@@ -221,29 +229,50 @@ class Sandwich:
 
     @cached_property
     def _of_arms(self) -> dict[str, np.ndarray]:
-        def means(y: np.ndarray, p: Predictions) -> list[np.ndarray]:
-            a0, b0, a1, b1 = self.rows.arm_terms(y, p)
-            return [a0 + b0, a1 + b1]
+        """`_derivatives` with a row for each arm, which depends on its own models and the propensity alone."""
+        rows, sample = self.rows, self.sample
+        found = {name: np.zeros((2, len(sample))) for name in ["value", "y", *self._used]}
+        for arm in (0, 1):
 
-        return {
-            name: np.column_stack(columns) for name, columns in self._derivatives(means, self._used).items()
-        }
+            def mean(y: np.ndarray, p: Predictions, arm: int = arm) -> list[np.ndarray]:
+                return [np.add(*rows.estimator.terms(arm, sample.treated, y, sample.seen, p))]
+
+            own = [name for name in self._used if not name.endswith(str(1 - arm))]
+            for name, [slope] in self._derivatives(mean, own).items():
+                found[name][arm] = slope
+        return found
+
+    @cached_property
+    def _through_models(self) -> dict[str, np.ndarray]:
+        """How each arm's mean moves with each row's weighted residual in each model."""
+        slopes = self._of_arms
+        return {name: self._through(name, slopes[name].T).T @ self._design(name).T for name in self._used}
+
+    @cached_property
+    def _outcomes(self) -> np.ndarray:
+        """And with its weighted outcome."""
+        moved = self._of_arms["y"] * (self.rows.weight / self.sample.weight)
+        for name in {"mu0", "mu1"}.intersection(self._used):
+            moved += self._through_models[name] * self.rows.fitted.response(name).rows
+        return moved
 
     @cached_property
     def _arms(self) -> np.ndarray:
-        """How each unit moves each arm's mean."""
-        return np.vstack([influence for _, influence in self._influence(self._pieces(self._of_arms), 2)])
+        """How each unit moves each arm's mean. These are the `_pieces`, summed by row first since they are narrow."""
+        units, rows, (group, totals) = self._units, self.rows, self.rows.groups
+        moved = self._of_arms["value"] * rows.weight
+        means = np.array([np.bincount(group, part) for part in moved]) / np.where(totals > 0, totals, 1)
+        moved = moved / self.sample.weight - rows.population * means.take(group, axis=1)
+        for name, through in self._through_models.items():
+            moved += through * self._residual(name)
+        arms = np.empty((self.size, 2), order="F")
+        for arm in (0, 1):
+            arms[:, arm] = units.composition @ moved[arm] + units.outcome @ self._outcomes[arm]
+        return arms if units.survey is None else arms - units.survey @ (self._survey_means @ arms)
 
     @cached_property
     def _units(self) -> Units:
-        derivatives, sample = self._of_arms, self.sample
-        pull = derivatives["y"].sum(axis=1) * self.rows.weight / sample.weight
-        for arm in (0, 1):
-            if (name := f"mu{arm}") in derivatives:
-                pull += (sample.treated == arm) * (
-                    self._design(name) @ self._through(name, derivatives[name][:, [arm]])
-                )[:, 0]
-        return units_of(self.rows, pull * sample.seen)
+        return units_of(self.rows, self._outcomes.sum(axis=0) * self.sample.seen)
 
     # The strata's sums
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, diags_array, vstack
 
 from bayes_sens.core.options import option
 from bayes_sens.core.strata import membership
-from bayes_sens.study.leverage import ClusterLeverage, Leverage, cluster_df, people_df
+from bayes_sens.study.leverage import ClusterLeverage, Leverage, Shown, cluster_df, people_df
 from bayes_sens.study.rows import Rows
 from bayes_sens.study.sample import Sample
 
@@ -71,13 +71,18 @@ def units_of(rows: Rows, pull: np.ndarray) -> Units:
         within = diags_array(np.sqrt(sizes / (sizes - 1))[stratum])
         composition, outcome, df = within @ composition, within @ outcome, min(df, len(stratum) - len(sizes))
         survey = membership(np.r_[stratum, -1, -1], len(sizes))
-    unseen = np.zeros((2, len(sample)))
-    for arm in (0, 1) if sample.binary else ():
-        own = (sample.treated == arm) & sample.seen
-        people = (pull[own] @ sample.weight[own]) ** 2 / (pull[own] ** 2 @ sample.squares[own])
-        unseen[arm] = own * sample.weight * unseen_events(rows.totals[arm].sum().clip(0, 1), people)
     composition = vstack([composition, csr_array((2, len(sample)))], format="csr")
-    return Units(sample, composition, vstack([outcome, csr_array(unseen)], format="csr"), float(df), survey)
+    outcome = vstack([outcome, *(_unseen(rows, pull, arm) for arm in (0, 1))], format="csr")
+    return Units(sample, composition, outcome, float(df), survey)
+
+
+def _unseen(rows: Rows, pull: np.ndarray, arm: int) -> csr_array:
+    sample, own = rows.sample, rows.fitted.response(f"mu{arm}").index
+    if not sample.binary:
+        return csr_array((1, len(sample)))
+    people = (pull[own] @ sample.weight[own]) ** 2 / (pull[own] ** 2 @ sample.squares[own])
+    moved = sample.weight[own] * unseen_events(rows.totals[arm].sum().clip(0, 1), people)
+    return csr_array((moved, own, [0, len(own)]), shape=(1, len(sample)))
 
 
 def _residuals(rows: Rows, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
@@ -94,18 +99,18 @@ def _residuals(rows: Rows, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray, fl
     if records.cluster is not None and records.survey_stratum is None:
         arms = [ClusterLeverage(rows, arm) for arm in (0, 1)]
         df, shown = cluster_df(arms, pull)
-        if min(shown) < LEAST_SHOWN:
+        if min(each.independent for each in shown) < LEAST_SHOWN:
             raise NoIntervalError(
                 "The covariates tell an arm's clusters apart, which leaves nothing to show how clusters vary, so there "
                 f"is no interval. Leave out the covariates that are constant within {option('cluster')}."
             )
     else:
-        arms, shown = [Leverage(rows, arm) for arm in (0, 1)], [1.0, 1.0]
+        arms, shown = [Leverage(rows, arm) for arm in (0, 1)], [Shown(1.0, 1.0)] * 2
         df = people_df(arms, pull)
     residual, corrected = np.zeros((2, len(records.row)))
-    for leverage, share in zip(arms, shown, strict=True):
+    for leverage, each in zip(arms, shown, strict=True):
         residual[leverage.own] = leverage.residual
-        corrected[leverage.own] = leverage.corrected() / np.sqrt(min(share, 1))
+        corrected[leverage.own] = leverage.corrected() / np.sqrt(each.share)
     if np.isnan(corrected).any():
         raise NoIntervalError(
             "An arm has no more people than its model has terms, so there is no interval. Use fewer covariates."
@@ -119,8 +124,13 @@ def _people(sample: Sample, distance: np.ndarray) -> tuple[Any, Any]:
     squared, root = records.weight**2 / records.count, np.sqrt(sample.squares)
     along = sample.total(squared * distance) / root
     if len(records.row) == len(sample) and (records.count == 1).all():
-        return diags_array(root), diags_array(along)
+        return _diagonal(root), _diagonal(along)
     across = np.sqrt((sample.total(squared * distance**2) - along**2).clip(0))
-    return vstack([diags_array(root), csr_array((len(root),) * 2)]), vstack(
-        [diags_array(along), diags_array(across)]
+    return vstack([_diagonal(root), csr_array((len(root),) * 2)]), vstack(
+        [_diagonal(along), _diagonal(across)]
     )
+
+
+def _diagonal(values: np.ndarray) -> csr_array:
+    places = np.arange(len(values) + 1, dtype=np.int32)
+    return csr_array((values, places[:-1], places), shape=(len(values),) * 2)

@@ -15,14 +15,14 @@ def by_arm(data, covariates):
     return np.hstack([x * (1 - t), x * t]), np.r_[-x.mean(axis=0), x.mean(axis=0)]
 
 
-def bell_mccaffrey(design, contrast, y, cluster):
-    """Return each cluster's CR2 influence, and the degrees of freedom, with whole matrices. Rows are by cluster."""
+def bell_mccaffrey(design, contrast, cluster):
+    """Return the clusters' CR2 loadings on the outcomes, and the degrees of freedom, with whole matrices. Rows are by cluster."""
     inverse = np.linalg.pinv(design)
-    rest, members = np.eye(len(y)) - design @ inverse, (cluster[:, None] == np.unique(cluster)).T
+    rest, members = np.eye(len(design)) - design @ inverse, (cluster[:, None] == np.unique(cluster)).T
     blocks = [fractional_matrix_power(rest[np.ix_(rows, rows)], -0.5).real for rows in members]
     loadings = members * (contrast @ inverse @ block_diag(*blocks)) @ rest
     values = np.linalg.eigvalsh(loadings @ loadings.T)
-    return loadings @ y, values.sum() ** 2 / (values @ values)
+    return loadings, values.sum() ** 2 / (values @ values)
 
 
 def test_two_means_get_welchs_error():
@@ -42,7 +42,15 @@ def test_regressions_get_hc2_and_cr2_with_their_degrees_of_freedom(size):
     # The arms are given one fit and one spread, which leaves only the error of the regressions.
     residual = data.y - design @ np.linalg.lstsq(design, data.y)[0]
     data["y"] = data.x + residual / np.sqrt((residual**2).groupby(data.t).transform("mean"))
-    influence, df = bell_mccaffrey(design, contrast, data.y.to_numpy(), data.site.to_numpy())
+    (loadings, df), influence = bell_mccaffrey(design, contrast, data.site.to_numpy()), 0
+    for arm in (
+        0,
+        1,
+    ):  # each arm's variance is divided by the root of what it shows of errors shared in clusters
+        own = (data.t == arm).to_numpy()
+        shared = pd.get_dummies(data.site).to_numpy() * own[:, None]
+        shown = np.sum((loadings @ shared) ** 2) / np.sum((contrast @ np.linalg.pinv(design) @ shared) ** 2)
+        influence += loadings @ (own * data.y) / min(shown / 0.9, 1) ** 0.25
     study = fit(data, terms="main", cluster="site" if size > 1 else None)
     assert study.standard_error == pytest.approx(np.sqrt(influence @ influence), rel=1e-6)
     assert study.uncertainty.df == pytest.approx(min(df, 40 // size - 1), rel=1e-6)
