@@ -16,6 +16,11 @@ from bayes_sens.core.options import option
 
 MAX_INTEGER_LEVELS = 10
 IDENTIFIER_ROWS = 20  # with fewer, distinct values say nothing
+IDENTIFIER_NAME = (
+    r"(^|[\W_])(?i:id)$|[a-z]I[Dd]$"
+    r"|(?i:^(seqn|(pt|pat|patient|person|subj|subject|record)[\W_]?(id|no|number)?)$)"
+)
+SAS_ZERO = 16.0**-65  # what some readers make of a 0 in a SAS transport file
 MISSING, FOREIGN = -1, -2  # the codes of a blank, and of a level that a covariate lacks
 
 Bins = int | Sequence[float]
@@ -25,7 +30,8 @@ def as_frame(data: Any) -> pd.DataFrame:
     """Return a pandas DataFrame for one of pandas, Polars or Arrow."""
     frame = data.to_pandas() if hasattr(data, "to_pandas") else data
     if not isinstance(frame, pd.DataFrame):
-        raise TypeError(f"The data must be a pandas or Polars DataFrame, not {type(data).__name__}.")
+        way = " Call its collect() first." if hasattr(data, "collect") else ""
+        raise TypeError(f"The data must be a pandas or Polars DataFrame, not {type(data).__name__}.{way}")
     return frame
 
 
@@ -167,7 +173,7 @@ class Covariate:
 
     def codes_in(self, column: pd.Series) -> np.ndarray:
         """Read a column of other data in these levels, cutting numbers at the same points."""
-        position, found = pd.factorize(as_days(column) if self.cuts else column)
+        position, found = pd.factorize(as_days(column) if self.cuts else _with_zeros(column))
         if self.cuts and column.dtype.kind in "iuf":
             codes = _bin_of(pd.Series(found, name=column.name), np.array(self.cuts))
         else:
@@ -203,6 +209,7 @@ def encode(
         given, column = column, as_days(column)
         if column is not given:
             return Covariate(name, values=numbers(column)) if bins is None else _dated(given, bins, weights)
+        column = _with_zeros(column)
         if check:
             refuse_identifier(column)
     if bins is not None:
@@ -242,20 +249,24 @@ def as_days(column: pd.Series) -> pd.Series:
     return column / pd.Timedelta(days=1) if column.dtype.kind == "m" else column
 
 
-def refuse_identifier(column: pd.Series) -> None:
+def _with_zeros(column: pd.Series) -> pd.Series:
+    wide = column.dtype.kind == "f" and column.dtype.itemsize == 8
+    return column.mask(odd, 0.0) if wide and (odd := column == SAS_ZERO).any() else column
+
+
+def refuse_identifier(column: pd.Series, categorical: bool = False) -> None:
     """Raise for labels that few rows share, and for whole numbers that only number the rows."""
-    head, kind = column.iloc[:5000], column.dtype.kind
-    if len(head) < IDENTIFIER_ROWS or kind in "bmM" or (kind == "f" and not _is_named_id(column)):
+    head, kind = column.iloc[:5000], "O" if categorical else column.dtype.kind
+    named = bool(re.search(IDENTIFIER_NAME, str(column.name)))
+    if len(head) < IDENTIFIER_ROWS or kind in "bmM" or (kind == "f" and not named):
         return
     if kind in "iuf":
-        numbered = head.is_unique and column.is_unique
-        numbered = numbered and (
-            _is_named_id(column) or int(column.max()) - int(column.min()) < 1.25 * len(column)
-        )
+        numbered = head.is_unique and column.is_unique and is_whole(values := numbers(column))
+        numbered = numbered and (named or np.ptp(values) < 1.25 * len(column))
         way = "If it is a measurement, rename it and make it a column of floats."
     else:
-        numbered = head.nunique() > len(head) / 2 and column.nunique() > len(column) / 2
-        if numbered:
+        numbered = head.nunique() >= len(head) / 2 and column.nunique() >= len(column) / 2
+        if numbered and not categorical and not named:
             _refuse_numbers_as_text(str(column.name), pd.Index(column.unique()))
         way = f"If it names groups of rows, pass it as {option('cluster')}."
     if numbered:
@@ -263,10 +274,6 @@ def refuse_identifier(column: pd.Series) -> None:
             f"Column {column.name!r} looks like an identifier, with {column.nunique():,} values in {len(column):,} "
             f"rows, and nothing can be adjusted for that. Leave it out of the covariates. {way}"
         )
-
-
-def _is_named_id(column: pd.Series) -> bool:
-    return bool(re.search(r"(^|[\W_])(?i:id)$|[a-z]I[Dd]$", str(column.name)))
 
 
 def event_indicator(column: pd.Series, event: Any = None) -> np.ndarray:

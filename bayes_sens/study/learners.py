@@ -23,7 +23,13 @@ def check_learner(option: str, learner: Any, binary: bool) -> None:
             f"{option} must be a scikit-learn learner, such as LogisticRegression(); got {learner!r}."
         )
     name = type(learner).__name__
-    if not hasattr(learner, "predict_proba") and (is_classifier(learner) or option == "propensity_model"):
+    # A stack's default last step gives probabilities, which shows only once it is fitted.
+    stacked = is_classifier(learner) and any(
+        getattr(p, "final_estimator", 0) is None for p in _parts(learner)
+    )
+    if not (stacked or hasattr(learner, "predict_proba")) and (
+        is_classifier(learner) or option == "propensity_model"
+    ):
         raise ValueError(
             f"{option} must give probabilities, but {name} has no predict_proba. "
             "Use a classifier that has, or wrap it in CalibratedClassifierCV."

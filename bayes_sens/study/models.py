@@ -131,7 +131,8 @@ class Fitted(Mapping[str, np.ndarray]):
         sample = self.sample
         design = Design(self.covariates, sample.weight, count=self.response("propensity").count)
         supplied = {*self.supplied.given, *self.supplied.learners}
-        groups = [[name for name in group if name not in supplied] for group in (MODELS[1:], MODELS[:1])]
+        kinds = self._names[1:3], self._names[:1], self._names[3:]  # outcomes, treatment, and being seen
+        groups = [[name for name in kind if name not in supplied] for kind in kinds]
         if self.supplied.terms != "auto" or not (groups := [group for group in groups if group]):
             return design, {}
         design, fits = select_terms(

@@ -33,7 +33,9 @@ def check_overlap(rows: Rows, extrapolate: bool, refits: bool) -> None:
         return
     how = option("trim", 0.05) if refits else "a model of fewer rows"
     ways = [f"{how} keeps the people who could be in either arm"]
-    if 0 not in problems:
+    if not sample.seen.all():
+        ways.insert(0, "Where it is outcomes that are lacking, leave that part of the population out")
+    elif 0 not in problems:
         ways.insert(0, f"{option('estimand', 'att')} asks about the treated alone")
     raise ValueError(
         f"The arms do not overlap enough for the {rows.method.estimand.upper()}: {'; and '.join(problems.values())}. "
@@ -42,9 +44,14 @@ def check_overlap(rows: Rows, extrapolate: bool, refits: bool) -> None:
     )
 
 
+def needed_arms(rows: Rows) -> tuple[int, ...]:
+    """Return the arms that must stand for other people."""
+    return (0,) if rows.method.of_treated and rows.sample.seen.all() else (0, 1)
+
+
 def gaps(rows: Rows) -> Iterator[tuple[int, str]]:
     """Yield each arm that the estimand needs and lacks, with where it is lacking."""
-    for arm in (0,) if rows.method.of_treated else (0, 1):
+    for arm in needed_arms(rows):
         if problem := _one_arm(rows, arm) or _remote(rows, arm):
             yield arm, problem
 
@@ -65,17 +72,31 @@ def _share(rows: Rows) -> np.ndarray:
     return rows.weight * rows.population
 
 
-def _absent_by_design(rows: Rows, arm: int, region: np.ndarray) -> bool:
-    """Whether so many people would hardly all miss the arm by chance. Clusters may be assigned whole."""
-    sample, cluster = rows.sample, rows.sample.records.cluster
-    own = sample.treated == arm
-    units, rate = sample.count[region].sum(), sample.count[own].sum() / sample.count.sum()
+def _pool(rows: Rows, arm: int) -> np.ndarray:
+    """Return the rows that could have been in the arm. For the ATT, the treated stand for the treated alone."""
+    return rows.population > 0 if arm else np.ones(len(rows.sample), bool)
+
+
+def _people(rows: Rows, arm: int) -> str:
+    return f"{ARMS[arm]} people{'' if rows.sample.seen.all() else ' with an outcome'}"
+
+
+def _absent_by_design(rows: Rows, arm: int, region: np.ndarray, terms: int = 0) -> bool:
+    """Whether so many people would hardly all miss the arm by chance. Clusters may be assigned whole.
+
+    A model that chose the region can fit about one person into it with each of its `terms`.
+    """
+    sample, cluster, people = rows.sample, rows.sample.cluster, rows.sample.count * _pool(rows, arm)
+    units, rate = (
+        max(people @ region - terms, 0),
+        people @ ((sample.treated == arm) & sample.seen) / people.sum(),
+    )
     if (
         cluster is not None
-        and np.isin(np.bincount(cluster, own[sample.records.row]) / np.bincount(cluster), (0, 1)).all()
+        and np.isin(np.bincount(cluster, sample.treated) / np.bincount(cluster), (0, 1)).all()
     ):
-        units = len(np.unique(cluster[region[sample.records.row]]))
-    return not units * np.log1p(-rate) > np.log(CHANCE)
+        units = len(np.unique(cluster[region]))
+    return not (1 - rate) ** units > CHANCE
 
 
 def _one_arm(rows: Rows, arm: int) -> str:
@@ -88,26 +109,30 @@ def _one_arm(rows: Rows, arm: int) -> str:
     share = _share(rows)[np.any(list(levels.values()), axis=0)].sum() if levels else 0
     if share <= MAX_ONE_ARM / (5 if method.weighs else 1):
         return ""
-    return (
-        f"{listing(levels)} holds one arm only, with {share:.0%} of the population and no {ARMS[arm]} person"
-    )
+    return f"{listing(levels)} holds one arm only, with {share:.0%} of the population and no {_people(rows, arm)}"
 
 
 def _remote(rows: Rows, arm: int) -> str:
     sample, e = rows.sample, rows.fitted["propensity"]
-    own, chance, share = sample.treated == arm, e if arm else 1 - e, _share(rows)
-    region = chance < REMOTE * np.average(own, weights=sample.weight)
+    own, chance, share = (sample.treated == arm) & sample.seen, e if arm else 1 - e, _share(rows)
+    if arm and rows.method.of_treated:
+        chance = np.ones(len(e))
+    chance = chance * rows.fitted.get(f"seen{arm}", 1.0)
+    region = chance < REMOTE * np.average(own, weights=sample.weight * _pool(rows, arm))
     if share[region].sum() <= MAX_REMOTE:
         return ""
     members = np.flatnonzero(region & own)
     members = members[np.argsort(chance[members])]
     if len(enough := members[sample.count[members].cumsum() >= FEW]):
         region &= chance < chance[enough[0]]
-    if share[region].sum() <= MAX_REMOTE or not _absent_by_design(rows, arm, region):
+    fit = rows.fitted.model("propensity").fit
+    terms = len(fit.regression.coefficients) if fit else 0
+    if share[region].sum() <= MAX_REMOTE or not _absent_by_design(rows, arm, region, terms):
         return ""
+    few = f"only {people:,.0f}" if (people := sample.count[region & own].sum()) else "none"
     return (
-        f"{share[region].sum():.0%} of the population is like only {sample.count[region & own].sum():,.0f} of the "
-        f"{ARMS[arm]} people, differing most in {listing(telling(rows, region, own))}"
+        f"{share[region].sum():.0%} of the population is like {few} of the {_people(rows, arm)}, differing most in "
+        f"{listing(telling(rows, region, own))}"
     )
 
 

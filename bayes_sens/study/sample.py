@@ -119,7 +119,7 @@ def encode_covariates(
             f"{listing(both)} is in both {option('bins')} and {option('categorical')}. Keep it in one."
         )
     for name in categorical if people else ():
-        refuse_identifier(data[name].astype("category"))
+        refuse_identifier(data[name], categorical=True)
     return {name: encode(data[name], bins.get(name), name in categorical, weights, people) for name in names}
 
 

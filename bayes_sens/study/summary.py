@@ -4,7 +4,7 @@ import numpy as np
 
 from bayes_sens.core.checks import listing
 from bayes_sens.core.terms import in_words
-from bayes_sens.study.overlap import effective_sizes, gaps, one_arm_levels
+from bayes_sens.study.overlap import effective_sizes, gaps, needed_arms, one_arm_levels
 from bayes_sens.study.rows import Rows
 
 
@@ -25,8 +25,7 @@ def describe(rows: Rows) -> list[str]:
         *source.notes,
         *models(rows),
     ]
-    arms = (0,) if method.of_treated else (0, 1)
-    if lone := [label for arm in arms for label, _ in one_arm_levels(rows, arm)]:
+    if lone := [label for arm in needed_arms(rows) for label, _ in one_arm_levels(rows, arm)]:
         sentences.append(f"One arm only, so the other is extrapolated: {listing(lone)}.")
     sentences += [f"The estimate rests on extrapolation: {problem}." for _, problem in gaps(rows)]
     return sentences

@@ -16,7 +16,7 @@ def by_arm(data, covariates):
 
 
 def bell_mccaffrey(design, contrast, cluster):
-    """Return the clusters' CR2 loadings on the outcomes, and the degrees of freedom, with whole matrices. Rows are by cluster."""
+    """Return the clusters' CR2 loadings on the outcomes, and the degrees of freedom. Rows are in order of cluster."""
     inverse = np.linalg.pinv(design)
     rest, members = np.eye(len(design)) - design @ inverse, (cluster[:, None] == np.unique(cluster)).T
     blocks = [fractional_matrix_power(rest[np.ix_(rows, rows)], -0.5).real for rows in members]
