@@ -6,6 +6,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from bayes_sens.core.checks import choice
+
 # By model: "propensity", "mu0", "mu1" and, where outcomes are missing, "seen0" and "seen1".
 Predictions = Mapping[str, np.ndarray]
 ArmTerms = tuple[np.ndarray, np.ndarray]
@@ -120,3 +122,10 @@ class Hajek(Ipw):
 
 
 ESTIMATORS = {kind.name: kind for kind in (Imputation, Ipw, Hajek, Aipw)}
+
+
+def estimator_named(name: str, estimand: str, supplied: bool = False) -> Estimator:
+    """`supplied` says that some model is the user's."""
+    choice("estimator", name, ["auto", *ESTIMATORS])
+    choice("estimand", estimand, ESTIMANDS)
+    return ESTIMATORS[("aipw" if supplied else "imputation") if name == "auto" else name](estimand)

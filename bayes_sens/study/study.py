@@ -15,13 +15,14 @@ from bayes_sens.core.display import Displayed, Summary, format_number
 from bayes_sens.core.options import option
 from bayes_sens.core.strata import Strata
 from bayes_sens.study.cells import Cells
-from bayes_sens.study.estimators import ESTIMANDS, ESTIMATORS, Estimator
+from bayes_sens.study.estimators import estimator_named
 from bayes_sens.study.models import MODELS, Fitted
-from bayes_sens.study.overlap import ARMS, check_overlap, overlap_table, trimmed
-from bayes_sens.study.posterior import Posterior, read_draws, require_risks
+from bayes_sens.study.overlap import ARMS, check_overlap, overlap_table
+from bayes_sens.study.posterior import Posterior
+from bayes_sens.study.recipe import Recipe
 from bayes_sens.study.rows import Rows
 from bayes_sens.study.sandwich import Sandwich
-from bayes_sens.study.sources import Request, read_estimates
+from bayes_sens.study.sources import read_estimates
 from bayes_sens.study.summary import describe
 from bayes_sens.study.target import target_shares
 from bayes_sens.study.uncertainty import Uncertainty
@@ -132,50 +133,14 @@ class Study(Displayed):
         >>> round(study.estimate)
         1794
         """
-        learners = {"propensity": propensity_model, "mu0": outcome_model, "mu1": outcome_model}
-        request = Request(
-            treatment=treatment,
-            outcome=outcome,
-            covariates=names("covariates", covariates),
-            bins=bins or {},
-            categorical=names("categorical", categorical),
-            treated=treated,
-            event=event,
-            weights=weights,
-            weight_type=weight_type,
-            cluster=cluster,
-            survey_strata=survey_strata,
-            missing=missing,
-            terms=terms,
-            learners={name: learner for name, learner in learners.items() if learner is not None},
-            predictions={} if predictions is None else predictions,
-            folds=folds,
-            random_seed=random_seed,
-        )
-        method = _method(estimator, estimand, bool(request.learners or request.predictions))
-        contrast = _contrast(scale)
-        if trim is not None and not 0 <= finite("trim", trim) < 0.5:
-            raise ValueError(f"trim must be a propensity from 0 to below 0.5, such as 0.05; got {trim!r}.")
-        return cls._fitted(data, request, method, contrast, trim, extrapolate)
+        return cls._fitted(Recipe.among(locals()), as_frame(data), _contrast(scale), extrapolate)
 
     @classmethod
-    def _fitted(
-        cls,
-        data: Any,
-        request: Request,
-        method: Estimator,
-        contrast: Contrast,
-        trim: float | None,
-        extrapolate: bool,
-    ) -> "Study":
-        usable, dropped, notes = request.usable(data)
-        rows, modelled = _rows(method, *request.read(usable, dropped, notes)), None
-        if trim:
-            kept, note = trimmed(rows, trim)
-            rows = _rows(method, *request.read(usable[kept], dropped, [*notes, note]))
-        if request.missing == "drop" and request.outcome in dropped:
-            again = as_frame(data)[usable.columns].copy(), replace(request, missing="model")
-            modelled = partial(cls._fitted, *again, method, contrast, trim, extrapolate)
+    def _fitted(cls, recipe: Recipe, data: pd.DataFrame, contrast: Contrast, extrapolate: bool) -> "Study":
+        rows, modelled = recipe.rows(data), None
+        if recipe.missing == "drop" and recipe.outcome in rows.source.dropped:
+            again = replace(recipe, missing="model"), data[recipe.columns].copy()
+            modelled = partial(cls._fitted, *again, contrast, extrapolate)
         return cls(rows, contrast, extrapolate, _modelled=modelled)
 
     @classmethod
@@ -203,12 +168,12 @@ class Study(Displayed):
         >>> round(bs.Study.from_estimates(table, covariates=["sex"]).estimate, 3)
         0.2
         """
-        method, contrast = _method(estimator, estimand), _contrast(scale)
-        extrapolate = extrapolate or not method.weighs
-        parts = read_estimates(
-            table, names("covariates", covariates), bins or {}, names("categorical", categorical)
+        method = estimator_named(estimator, estimand)
+        columns = names("covariates", covariates), bins or {}, names("categorical", categorical)
+        sample, models, source = read_estimates(table, *columns)
+        return cls(
+            Rows(Fitted(sample, models), method, source), _contrast(scale), extrapolate or not method.weighs
         )
-        return cls(_rows(method, *parts), contrast, extrapolate)
 
     @classmethod
     def from_posterior(
@@ -247,31 +212,8 @@ class Study(Displayed):
         >>> study.arms.round(1).loc["control"].tolist()
         [0.5, 0.4, 0.6]
         """
-        request = Request(
-            treatment=treatment,
-            outcome=outcome,
-            covariates=names("covariates", covariates),
-            bins=bins or {},
-            categorical=names("categorical", categorical),
-            treated=treated,
-            event=event,
-            weights=weights,
-            weight_type=weight_type,
-            missing=missing,
-        )
-        method, contrast, data = _method("imputation", estimand), _contrast(scale), as_frame(data)
-        draws = read_draws(mu0, mu1, len(data))
-        sample, models, source = request.read(*request.usable(data.reset_index(drop=True)), merge=False)
-        position = source.index.to_numpy()[np.searchsorted(source.row, np.arange(len(sample)), "right") - 1]
-        draws = [arm[:, position] for arm in draws]
-        for name, arm in zip(MODELS[1:], draws, strict=True) if sample.binary else ():
-            require_risks(name, arm)
-        given = {name: arm.mean(axis=0) for name, arm in zip(MODELS[1:], draws, strict=True)}
-        for arm, mean in zip(draws, given.values(), strict=True):
-            arm -= mean
-        models = replace(models, given=given, origin=f"the mean of {len(draws[0]):,} posterior draws")
-        rows = _rows(method, sample, models, replace(source, index=data.index[source.index]))
-        return cls(rows, contrast, extrapolate, tuple(draws))
+        rows, deviations = Recipe.among(locals()).posterior_rows(as_frame(data), mu0, mu1)
+        return cls(rows, _contrast(scale), extrapolate, deviations)
 
     def transported(
         self, target: Any, *, by: Sequence[str], weights: str | None = None, pool: int = 0
@@ -363,12 +305,9 @@ class Study(Displayed):
         if self._deviations:
             limits = self._limits(self.cells.margin(()), level)[:, 0]
         else:
-            reach = (
-                self.uncertainty.quantile(0.5 + level / 2) * self.standard_error
-                if self.uncertainty
-                else np.nan
-            )
-            limits = self.contrast.unlink(self.contrast.linked(*self.means) + np.array([-reach, reach]))
+            reach = self.uncertainty.quantile(0.5 + level / 2) if self.uncertainty else np.nan
+            errors = np.array([-reach, reach]) * self.standard_error
+            limits = self._unlinked(self.contrast.linked(*self.means) + errors)
         return float(limits[0]), float(limits[1])
 
     @property
@@ -478,7 +417,14 @@ class Study(Displayed):
         limits = self.uncertainty.limits(
             lambda s: contrast.linked(*(m / s.share for m in s.means)), strata, level
         )
-        return np.where(contrast.allows(np.minimum(*strata.sums.means)), contrast.unlink(limits), np.nan)
+        return np.where(contrast.allows(np.minimum(*strata.sums.means)), self._unlinked(limits), np.nan)
+
+    def _unlinked(self, limits: np.ndarray) -> np.ndarray:
+        """Two risks differ by 1 at most, unless unnormalised weights have taken the estimate itself further."""
+        if not self.binary_outcome or self.contrast.null:
+            return self.contrast.unlink(limits)
+        most = np.maximum(np.abs(limits.mean(axis=0)), 1)
+        return limits.clip(-most, most)
 
     def _summary(self) -> Summary:
         ratio = "" if self.contrast.null == 0 else ", as a ratio"
@@ -499,16 +445,6 @@ class Study(Displayed):
         return Summary(title, sentences)
 
 
-def _method(estimator: str, estimand: str, supplied: bool = False) -> Estimator:
-    choice("estimator", estimator, ["auto", *ESTIMATORS])
-    choice("estimand", estimand, ESTIMANDS)
-    return ESTIMATORS[("aipw" if supplied else "imputation") if estimator == "auto" else estimator](estimand)
-
-
 def _contrast(scale: str) -> Contrast:
     choice("scale", scale, CONTRASTS)
     return CONTRASTS[scale]
-
-
-def _rows(method: Estimator, sample: Any, models: Any, source: Any) -> Rows:
-    return Rows(Fitted(sample, models), method, source)

@@ -89,6 +89,11 @@ def test_no_events_in_a_small_arm_leave_room_for_no_effect():
     assert bs.e_value(study).limit == 1
 
 
+def test_an_interval_for_a_difference_of_risks_ends_at_1():
+    study = fit(pd.DataFrame({"t": [0, 0, 0, 1, 1, 1], "y": [0, 0, 1, 0, 1, 1]}), [])
+    assert study.estimate + 2 * study.standard_error > 1 == study.interval()[1] == study.strata().high["all"]
+
+
 def test_equal_clusters_treated_whole_get_the_t_test_of_their_means():
     rng, site = np.random.default_rng(0), np.repeat(np.arange(4), 30)
     data = pd.DataFrame({"site": site, "t": site % 2, "y": rng.normal(size=4)[site] + rng.normal(size=120)})
