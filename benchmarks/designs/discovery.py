@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from bayes_sens.subgroups import discover, match
+from bayes_sens.subgroups import discover, match, rosenbaum_test
 from bayes_sens.subgroups.discovery.select import select
 
 FDR = 0.1
@@ -134,6 +134,26 @@ def raw(effect, gamma=1.0, outcome="normal", rows=1500, **options):
     return run
 
 
+def matched_elsewhere(rng, rows=3000):
+    """No effect, a curved outcome, and pairs made from the highest propensity down, which leaves the treated higher."""
+    data = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["x0", "x1"]).sort_values("x0", ascending=False)
+    data["z"] = rng.random(rows) < expit(0.7 * data.x0 - 0.5)
+    data["y"] = np.exp(data.x0) + data.x1**2 + rng.normal(size=rows)
+    x, z, pairs = data.x0.to_numpy(), data.z.to_numpy(), []
+    free = np.where(z, np.inf, x)
+    for treated in np.flatnonzero(z):
+        control = np.abs(free - x[treated]).argmin()
+        if abs(free[control] - x[treated]) <= 0.2:
+            pairs += [treated, control]
+            free[control] = np.inf
+    sets = data.iloc[pairs].assign(set=np.arange(len(pairs)) // 2)
+    return {
+        "fdr": float(len(discover(sets, **COLUMNS, covariates=["x0", "x1"]).selected) > 0),
+        "size": float(rosenbaum_test(sets, **COLUMNS, covariates=["x0", "x1"]).p_value <= 0.05),
+        "size without covariates": float(rosenbaum_test(sets, **COLUMNS).p_value <= 0.05),
+    }
+
+
 DESIGNS: dict[str, Callable[[np.random.Generator], dict[str, float]]] = {
     "tree from a raw table, no effect": raw(0),
     "tree from a raw table, no effect, binary": raw(0, outcome="binary"),
@@ -141,6 +161,7 @@ DESIGNS: dict[str, Callable[[np.random.Generator], dict[str, float]]] = {
     "tree from a raw table, a modifier": raw(2),
     "tree from a raw table, a modifier, Gamma 2, ties, 1:2": raw(3.5, 2, "tied", ratio=2),
     "tree from a raw table, a modifier, Gamma 1.5, binary": raw(4, 1.5, "binary"),
+    "tree on a match that leans, no effect": matched_elsewhere,
     "tree, worst bias of 2, no effect": matched(10, 30, 0, 2, tree=True),
     "tree, worst bias of 2, ties": matched(10, 30, 2, 2, tree=True, outcome="tied"),
     "tree, worst bias of 3, binary": matched(10, 30, 2, 3, tree=True, outcome="binary", controls=1),
