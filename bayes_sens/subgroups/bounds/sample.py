@@ -1,6 +1,6 @@
 """Read matched sets from a table with a row per unit, and name the sets that are at fault."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,11 @@ import pandas as pd
 from bayes_sens.core.checks import choice, listing
 from bayes_sens.core.columns import (
     Covariate,
+    as_days,
     as_frame,
     encode,
-    label_key,
-    numbers,
+    event_indicator,
+    label,
     require_columns,
     treatment_indicator,
 )
@@ -97,6 +98,15 @@ def refuse(labels: pd.Index, offending: np.ndarray, problem: str, remedy: str) -
         raise ValueError(f"{problem}: {listing(named)}. {remedy}.")
 
 
+def spelling(column: pd.Series) -> Callable[[float], str]:
+    """How to write a cut point of this covariate, whose dates are read as days."""
+    return label if column.dtype.kind == "m" or as_days(column) is column else _as_date
+
+
+def _as_date(days: float) -> str:
+    return str(pd.Timestamp(days, unit="D").round("s")).removesuffix(" 00:00:00")
+
+
 def _without_gaps(
     data: pd.DataFrame, treatment: str, matched_set: str, needed: list[str], treated: Hashable | None
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
@@ -134,24 +144,9 @@ def _check_arms(labels: pd.Index, of_row: np.ndarray, treated: np.ndarray) -> No
 
 
 def _outcomes(columns: list[pd.Series], event: Hashable | None) -> list[np.ndarray]:
-    """Each outcome as numbers; one with two values as 1 for the event and 0 otherwise."""
-    paired = [column.iloc[:1000].nunique() <= 2 and column.nunique() == 2 for column in columns]
-    if event is not None and not any(paired):
-        raise ValueError(
-            f"{option('event')} is for an outcome with two values, and {columns[0].name!r} has "
-            f"{columns[0].nunique():,}. Leave it out, or recode the outcome."
-        )
+    """Each outcome as numbers. Among several, `event` is for those with two values."""
+    paired = [event is not None and column.nunique() == 2 for column in columns]
     return [
-        _events(column, event) if two else numbers(column).copy()
+        event_indicator(column, event if two or not any(paired) else None).astype(float)
         for column, two in zip(columns, paired, strict=True)
     ]
-
-
-def _events(column: pd.Series, event: Hashable | None) -> np.ndarray:
-    outcome = encode(column, categorical=True)
-    if event is None and {label_key(level) for level in outcome.levels} != {"0", "1"}:
-        raise ValueError(
-            f"The outcome {outcome.name!r} has the two values {listing(outcome.levels)}. "
-            f"Say which is the event with {option('event')}."
-        )
-    return np.asarray(outcome.codes == outcome.code_of(1 if event is None else event), dtype=float)

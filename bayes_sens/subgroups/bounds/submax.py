@@ -8,13 +8,13 @@ import pandas as pd
 from scipy import optimize, special
 
 from bayes_sens.core.checks import choice, fraction, names
-from bayes_sens.core.columns import Covariate, label
+from bayes_sens.core.columns import Covariate
 from bayes_sens.core.display import Displayed, Summary, format_probability
 from bayes_sens.core.options import option
 from bayes_sens.subgroups.bounds.deviate import Statistic
 from bayes_sens.subgroups.bounds.pvalues import Bound, bound_of
 from bayes_sens.subgroups.bounds.residuals import blind_fit
-from bayes_sens.subgroups.bounds.sample import read_sample
+from bayes_sens.subgroups.bounds.sample import read_sample, spelling
 from bayes_sens.subgroups.options import SIDES, check_gamma
 
 DRAWS = 50_000
@@ -123,7 +123,8 @@ def submax(
         unit_id=unit_id,
     )
     sets, (values,) = sample.sets, sample.outcomes
-    parts = [("all", np.ones(len(values), dtype=bool)), *(p for c in sample.covariates for p in _sides(c))]
+    parts = [("all", np.ones(len(values), dtype=bool))]
+    parts += [part for c in sample.covariates for part in _sides(c, sample.rows[c.name])]
     if len(parts) > MAX_COMPARISONS:
         raise ValueError(
             f"That makes {len(parts):,} comparisons and the limit is {MAX_COMPARISONS}. Merge some levels, or give "
@@ -153,14 +154,14 @@ def submax(
     return Submax(*results, log_p_value, notes, gamma, alpha, alternative)
 
 
-def _sides(covariate: Covariate) -> Iterator[tuple[str, np.ndarray]]:
+def _sides(covariate: Covariate, column: pd.Series) -> Iterator[tuple[str, np.ndarray]]:
     if covariate.values is None:
         for code, level in enumerate(covariate.levels):
             yield f"{covariate.name} = {level}", np.asarray(covariate.codes) == code
     else:
         cut = np.quantile(covariate.values, 0.5, method="lower")
-        yield f"{covariate.name} <= {label(cut)}", covariate.values <= cut
-        yield f"{covariate.name} > {label(cut)}", covariate.values > cut
+        yield f"{covariate.name} <= {spelling(column)(cut)}", covariate.values <= cut
+        yield f"{covariate.name} > {spelling(column)(cut)}", covariate.values > cut
 
 
 def _deviate(whole: Bound, block_sets: list[np.ndarray], inside: np.ndarray, gamma: float) -> float:

@@ -1,12 +1,14 @@
 """Rules about a person's covariates: in words, and applied to any table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from bayes_sens.core.columns import Covariate, label, numbers
+from bayes_sens.core.columns import Covariate, as_days, label, numbers
 from bayes_sens.core.options import option
+from bayes_sens.subgroups.bounds.sample import spelling
 
 MAX_LEVELS = 100
 MAX_CUTS = 63
@@ -19,14 +21,15 @@ class Feature:
     covariate: Covariate
     bins: np.ndarray
     cuts: np.ndarray | None
+    spell: Callable[[float], str] = label
 
     @classmethod
     def of(cls, covariate: Covariate, column: pd.Series, categorical: bool) -> "Feature":
         """Numbers keep their order, however few they are, unless they are named `categorical`."""
         counted = column.dtype.kind in "iuf" and len(covariate.levels) > 2 and not categorical
         if covariate.values is not None or counted:
-            cuts = _round_cuts(values := numbers(column))
-            return cls(covariate, np.searchsorted(cuts, values), cuts)
+            cuts = _round_cuts(values := numbers(as_days(column)))
+            return cls(covariate, np.searchsorted(cuts, values), cuts, spelling(column))
         if len(covariate.levels) > MAX_LEVELS:
             raise ValueError(
                 f"The covariate {covariate.name!r} has {len(covariate.levels):,} levels and the limit is "
@@ -50,7 +53,7 @@ class Feature:
         if self.cuts is None:
             return self.covariate.codes_in(column)
         bins, known = np.full(len(column), -1), column.notna().to_numpy()
-        bins[known] = np.searchsorted(self.cuts, numbers(column[known]))
+        bins[known] = np.searchsorted(self.cuts, numbers(as_days(column[known])))
         return bins
 
     def words(self, allowed: np.ndarray) -> str:
@@ -62,7 +65,7 @@ class Feature:
             if len(inside) == len(levels) - 1:
                 return f"{name} != {levels[~allowed][0]}"
             return f"{name} in {{{', '.join(levels[inside])}}}"
-        low, high = (label(self.cuts[at % len(self.cuts)]) for at in (inside[0] - 1, inside[-1]))
+        low, high = (self.spell(self.cuts[at % len(self.cuts)]) for at in (inside[0] - 1, inside[-1]))
         if allowed[0]:
             return f"{name} <= {high}"
         return f"{name} > {low}" if allowed[-1] else f"{low} < {name} <= {high}"

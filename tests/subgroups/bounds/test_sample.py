@@ -94,7 +94,7 @@ def test_a_binary_outcome_cannot_have_a_fractional_null_effect(analyse):
 def test_a_two_valued_outcome_needs_its_event(analyse, levels):
     plain = SETS.assign(y=[1, 0, 0, 1, 1, 0, 1, 0])
     coded = plain.assign(y=np.array(levels)[plain.y])
-    with pytest.raises(ValueError, match="Say which is the event with event="):
+    with pytest.raises(ValueError, match="Say which counts as the event with event="):
         analyse(coded)
     assert repr(analyse(coded, event=levels[1])) == repr(analyse(plain)) != repr(analyse(plain, event=0))
     with pytest.raises(ValueError, match="event= is for an outcome with two values"):

@@ -75,6 +75,15 @@ def test_rules_apply_to_new_rows_and_guess_nothing():
         found.assign(new.add_prefix("old_"))
 
 
+@pytest.mark.parametrize("dtype", ["datetime64[s]", str])
+def test_a_rule_on_a_date_speaks_of_dates(dtype):
+    data = people("3 * (age > 50)")
+    data["day"] = (pd.Timestamp("2020-01-01") + pd.to_timedelta(data.age // 10, "D")).astype(dtype)
+    found = discover(data, **COLUMNS, covariates="day", max_groups=2)
+    assert found.table.rule.tolist() == ["day <= 2020-01-05", "day > 2020-01-05"]
+    assert (found.assign(data) == "leaf 2").equals(data.age >= 50)
+
+
 def test_few_numbers_keep_their_order_unless_they_are_named_categorical():
     data = people("3 * (site == 'south')")
     data["site"] = data.site.map({"north": 1, "south": 2, "west": 3})

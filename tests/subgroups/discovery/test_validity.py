@@ -1,6 +1,7 @@
 """Each link in the argument that the false discovery rate is held."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from scipy import stats
 
 from bayes_sens.subgroups import discover, rosenbaum_test
 from bayes_sens.subgroups.discovery.screen import calibrate, screen
-from bayes_sens.subgroups.discovery.select import _attained
+from bayes_sens.subgroups.discovery.select import _attained, select
 from benchmarks.designs.discovery import COLUMNS, DESIGNS, FDR, GUARANTEED, Design, simulate, trial
 
 
@@ -159,3 +160,14 @@ def test_two_sided_p_screening_has_uniform_p_values_without_bias(per_group):
     found = discover(data, **COLUMNS, group="group", method="p-screening", alternative="two-sided")
     assert found.guaranteed
     assert stats.kstest(found.table.p_value, "uniform").pvalue > 1e-3
+
+
+@pytest.mark.parametrize(("wins", "expected"), [(0, [False, False]), (4, [True, False])])
+def test_leaves_are_selected_only_with_a_finding_at_half_the_rate(wins, expected):
+    # The first leaf's p-value of 1/32 passes at 0.1 and not at 0.05, so the whole sample decides.
+    data = randomised_pairs(np.zeros((10, 2)), 5, np.random.default_rng(7))
+    data["y"] = data.z == (data["set"] < 5 + wins)
+    leaves, whole = (discover(d, **COLUMNS, group="group")._analysis for d in (data, data.assign(group=0)))
+    request = replace(leaves.request, method="bh-m")
+    assert select(leaves.evidence, request).selected.tolist() == [True, False]
+    assert select(leaves.evidence, request, whole.evidence).selected.tolist() == expected
