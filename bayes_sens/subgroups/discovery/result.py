@@ -113,7 +113,7 @@ class Discovery(Displayed):
 
     @cached_property
     def stability(self) -> pd.Series | None:
-        """For each covariate, the share of 20 random halvings whose tree splits on it; None for given groups."""
+        """For each covariate, the share of 20 trees, each on other sets, that split on it; None for given groups."""
         groups = self._analysis.groups
         return groups.grower.stability() if isinstance(groups, Leaves) else None
 
@@ -210,16 +210,20 @@ class Discovery(Displayed):
         return Summary(f"Subgroup discovery ({self.method})", sentences, shown[columns])
 
     def _on_the_tree(self) -> list[str]:
-        if self.stability is None:
+        groups = self._analysis.groups
+        if self.stability is None or not isinstance(groups, Leaves):
             return []
         opening = "The tree found no change in the effect, so it tested all the sets, at half that rate."
         if len(self.table) > 1:
             opening = (
-                f"Half of the {len(self.groups):,} sets grew the tree. Of the rest, {self.table['sets'].sum():,} "
-                "have a treated unit and a control in the same leaf, and were tested."
+                f"Of the {len(self.groups):,} sets, {groups.grower.n_growing:,} grew the tree. Of the rest, "
+                f"{self.table['sets'].sum():,} have a treated unit and a control in the same leaf, and were tested."
             )
         used = ", ".join(f"{name} in {share:.0%}" for name, share in self.stability.head(5).items() if share)
-        return [opening, f"Over {REPEATS} random halvings, trees split on {used or 'nothing'}."]
+        return [
+            opening,
+            f"Over {REPEATS} random choices of the growing sets, trees split on {used or 'nothing'}.",
+        ]
 
 
 def _obstacle(evidence: Evidence, request: Request, found: Selection) -> str | None:

@@ -65,7 +65,7 @@ def discover(
         deviation within sets.
     group
         The column of subgroups, constant in each set. Without it, a tree of effects is grown on half of the
-        sets and its leaves are tested on the other half.
+        sets (60% with over ten covariates) and its leaves are tested on the others.
     covariates
         Columns that the tree may split on. The tests are of what a fit on them, blind to treatment, leaves of the
         outcome. They also inform the order of screening, and each group's balance is given on them.
@@ -97,7 +97,7 @@ def discover(
     unit_id
         A column that identifies units, to check that none is used twice.
     random_seed
-        Picks the half that grows the tree, and the baselines' controls; nothing else is random. Fix it before
+        Picks the sets that grow the tree, and the baselines' controls; nothing else is random. Fix it before
         you look: trying several voids the guarantee.
 
     Examples

@@ -1,4 +1,4 @@
-"""A tree of effects, grown on a random half of the sets so that the other half can test its leaves.
+"""A tree of effects, grown on a random half or so of the sets, so that the others can test its leaves.
 
 A unit's contribution is its residual times its treatment, less the share of its set that is treated. The mean
 of that in any group of people is proportional to their effect. A node is split where the two sides' effects
@@ -60,11 +60,16 @@ class Grower:
     max_groups: int
     random_seed: int
 
+    @property
+    def n_growing(self) -> int:
+        """A search among many covariates needs more evidence, and the test of its leaves does not."""
+        return int(len(self.sets) * (0.5 if len(self.features) <= 10 else 0.6))
+
     def grow(self, repeat: int = 0) -> tuple[Node, np.ndarray]:
         """The root, and whether each row helped to grow it."""
         place, salt = self._standard_order
         draw = generator(self.random_seed, f"halves {salt} {repeat}").permutation(len(self.sets))
-        growing = (draw < len(self.sets) // 2)[place][self.sets.of_row]
+        growing = (draw < self.n_growing)[place][self.sets.of_row]
         root = Node(np.arange(len(growing)))
         best = {root: self._best_split(root, growing)}
         while len(best) < self.max_groups and (splits := [(s, node) for node, s in best.items() if s]):

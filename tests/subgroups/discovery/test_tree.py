@@ -62,6 +62,15 @@ def test_the_signs_that_are_tested_never_reach_the_tree():
     assert found.tested.notna().mean() < 0.5
 
 
+@pytest.mark.parametrize(("noise", "tested"), [(9, 250), (10, 200)])
+def test_more_sets_grow_the_tree_when_covariates_are_many(noise, tested):
+    data = people("0", n=500).eval("odd = set % 2").eval("y = y + 4 * z * odd")
+    data = data.join(pd.DataFrame(np.random.default_rng(2).random((1000, noise))).add_prefix("x"))
+    found = discover(data, **COLUMNS, covariates=["odd", *data.filter(like="x")], max_groups=2)
+    assert found.table.sets.sum() == tested
+    assert f"{500 - tested} grew the tree" in repr(found)
+
+
 def test_rules_apply_to_new_rows_and_guess_nothing():
     found = discover(people("3 * (site == 'west')"), **OPTIONS)
     new = pd.DataFrame({"site": ["west", "north", "east", None]}, index=list("abcd"))
