@@ -45,7 +45,8 @@ class Task:
 
     @property
     def needs_pymc(self) -> bool:
-        fast = all(tilted.applies(self.problem, prior) for prior in self.priors.values())
+        """Whether it may: some built-in priors turn to SMC if their reversals are rare."""
+        fast = all(tilted.certain(self.problem, prior) for prior in self.priors.values())
         return not fast or self.settings.method not in ("auto", "tilted")
 
     def run(self) -> list[BSV]:

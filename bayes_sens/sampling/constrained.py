@@ -37,7 +37,7 @@ def constrain(program: Program, rng: np.random.Generator) -> tuple[Constrained, 
     compat.find_blas()
     problem, chosen, model = program.problem, program.chosen, program.model
     density, draws = Density(program, rng), smc.LEAST_PARTICLES
-    tilts = tilted.applies(problem, chosen)
+    tilts = tilted.certain(problem, chosen)
     runs = smc.populations(density, 1 if tilts else smc.POPULATIONS, draws, rng)
     if tilts:
         pilot = tilted.sample(problem, chosen, 10 * draws, np.random.SeedSequence(rng.integers(2**63)))

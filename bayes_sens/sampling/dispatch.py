@@ -1,6 +1,7 @@
 """`bsv`, and the choice of a sampler."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, get_args
@@ -9,18 +10,18 @@ import numpy as np
 import pandas as pd
 
 from bayes_sens.core import checks, compat
-from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
 from bayes_sens.core.spread import Noise
 from bayes_sens.optimize import WorstCase, solve
 from bayes_sens.priors.choice import Chosen, choose
 from bayes_sens.priors.implied import ranges_of
-from bayes_sens.sampling import given, tilted
+from bayes_sens.sampling import given, rejection, tilted
 from bayes_sens.sampling.contract import (
     MAX_STREAMED,
     MAX_VALUES,
     Estimate,
     Groups,
+    SamplingError,
     check_size,
 )
 from bayes_sens.sampling.prior import draw_prior, prior_alone
@@ -62,7 +63,7 @@ def bsv(
     draws
         The number of draws in `idata.posterior`, which holds reversals only.
     method
-        "tilted" serves the Dirichlet, Beta and normal priors at any rarity. "rejection" is the paper's.
+        "tilted" serves the Dirichlet prior and independent distributions at any rarity. "rejection" is the paper's.
         "smc" serves any prior when reversals are rare. "mcmc" is NUTS. "auto" takes the first of those
         that suits.
 
@@ -130,12 +131,8 @@ def estimate(
     tilts = tilted.applies(problem, prior)
     streams = tilts and method in ("auto", "tilted")  # it keeps no draws until idata is wanted
     check_size(problem, draws, MAX_STREAMED if streams else MAX_VALUES)
-    if method == "tilted" and not tilts:
-        raise ValueError(
-            f"{option('method', 'tilted')} serves the Dirichlet, Beta and normal priors of "
-            "bayes_sens.priors on one linear space, "
-            f"not {prior.name} on {problem.name}. Use {option('method', 'auto')}."
-        )
+    if method == "tilted" and not tilts and (prior.laws[0] or not problem.linear or given.applies(prior)):
+        raise tilted.UnsuitedError.of(problem, prior)
     if not problem.reachable:
         return _without_reversals(problem, prior, draws, seed, 0.0)
     if not problem.free.any():  # a bootstrap replicate that is reversed already, and cannot move
@@ -145,10 +142,20 @@ def estimate(
     ):
         return _without_reversals(problem, prior, draws, seed, np.nan, NO_MASS)
     if streams:
-        return tilted.sample(problem, prior, draws, seed)
+        try:
+            return tilted.sample(problem, prior, draws, seed)
+        except SamplingError:
+            if method == "tilted" or tilted.certain(problem, prior):
+                raise
+        check_size(problem, draws)
     rng = np.random.default_rng(seed)
     if given.applies(prior) and method in ("auto", "rejection"):
         return given.sample(problem, prior, draws, rng)
+    if rejection.applies(prior) and method == "rejection":
+        return rejection.sample(rejection.Laws(problem, prior, rng), draws)
+    if rejection.applies(prior) and method == "auto":
+        with suppress(rejection.BudgetError):
+            return rejection.sample(rejection.Laws(problem, prior, rng), draws, rejection.CHEAP)
     compat.load_pymc()
     from bayes_sens.sampling import general
 

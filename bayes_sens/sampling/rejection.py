@@ -1,18 +1,20 @@
 """The paper's sampler: draw from the prior, and keep the draws that reverse the decision."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
 from bayes_sens.core.options import option
 from bayes_sens.core.problem import Problem
-from bayes_sens.priors.custom.forward import Forward
-from bayes_sens.priors.custom.program import Program
+from bayes_sens.priors.choice import Chosen
 from bayes_sens.priors.draws import FromDraws
-from bayes_sens.priors.support import Batch, require_overlap, within
+from bayes_sens.priors.support import Batch, require_overlap, rows_at_once, within
 from bayes_sens.sampling import given
 from bayes_sens.sampling.contract import Estimate, Groups, SamplingError, as_draws, sensitivity
+from bayes_sens.sampling.prior import from_laws
 
 BUDGET = 1_000_000_000  # coordinates drawn: about a minute
 CHEAP = 60_000_000  # what "auto" will spend before it turns to SMC
@@ -22,6 +24,35 @@ FIRST_BATCH = 4000
 
 class BudgetError(SamplingError):
     """Reversals are too rare for rejection."""
+
+
+class Source(Protocol):
+    """Independent draws of a prior, in batches of at most `rows`."""
+
+    problem: Problem
+    chosen: Chosen
+    rows: int
+    labels: dict[str, Any]  # the dims and coords of the extras
+    taken: Mapping[int, str]  # the extra that says which row every FromDraws of a length took
+
+    def draw(self, rows: int) -> Batch: ...
+
+
+class Laws:
+    """The source of built-in priors, which needs no PyMC."""
+
+    def __init__(self, problem: Problem, chosen: Chosen, rng: np.random.Generator) -> None:
+        self.problem, self.chosen, self.rows, self._rng = problem, chosen, rows_at_once(problem), rng
+        self.labels: dict[str, Any] = {}
+        self.taken: Mapping[int, str] = {}
+
+    def draw(self, rows: int) -> Batch:
+        return from_laws(self.problem, self.chosen, rows, [self._rng] * len(self.chosen.laws))
+
+
+def applies(chosen: Chosen) -> bool:
+    """Whether `Laws` serves. A law of one dimension draws evenly spaced quantiles, which are not independent."""
+    return all(law and law.nodes() is None for law in chosen.laws)
 
 
 @dataclass
@@ -44,14 +75,9 @@ class _Kept:
         return self.batches[0]
 
 
-def sample(program: Program, draws: int, rng: np.random.Generator, budget: int = BUDGET) -> Estimate:
-    if program.reweighted:
-        raise ValueError(
-            f"The prior {program.chosen.name} has observed data, a Potential or a constraining transform, which "
-            f"rejection sampling would ignore. Use {option('method', 'smc')} or {option('method', 'mcmc')}."
-        )
-    problem, inside, reversals = program.problem, _Kept(draws), _Kept(draws)
-    tried = _fill(program, rng, budget, inside, reversals)
+def sample(source: Source, draws: int, budget: int = BUDGET) -> Estimate:
+    problem, inside, reversals = source.problem, _Kept(draws), _Kept(draws)
+    tried = _fill(source, budget, inside, reversals)
     posterior, p = reversals.joined(), reversals.count / inside.count
     values = sensitivity(problem, posterior.points)
     found = Estimate(
@@ -62,37 +88,35 @@ def sample(program: Program, draws: int, rng: np.random.Generator, budget: int =
         math.log(p),
         math.sqrt((1 - p) / reversals.count),
         reversals.count / tried,
-        Groups(as_draws(inside.joined()), as_draws(posterior), **program.labels),
+        Groups(as_draws(inside.joined()), as_draws(posterior), **source.labels),
         outside=1 - inside.count / tried,
     )
-    for size, row in program.rows.items():
-        prior = next(p for p in program.chosen.priors if isinstance(p, FromDraws) and len(p) == size)
-        found = _with_finite_draws(found, prior, posterior.extras[row.name], values)
+    for size, row in source.taken.items():
+        prior = next(p for p in source.chosen.priors if isinstance(p, FromDraws) and len(p) == size)
+        found = _with_finite_draws(found, prior, posterior.extras[row], values)
     return found
 
 
-def prior_alone(program: Program, size: int, rng: np.random.Generator) -> tuple[Groups, float]:
+def prior_alone(source: Source, size: int) -> tuple[Groups, float]:
     """Return forward draws inside the space, and the share that fell outside it."""
-    tried = _fill(program, rng, CHEAP, inside := _Kept(size), None)
-    return Groups(as_draws(inside.joined()), None, **program.labels), 1 - inside.count / tried
+    tried = _fill(source, CHEAP, inside := _Kept(size), None)
+    return Groups(as_draws(inside.joined()), None, **source.labels), 1 - inside.count / tried
 
 
-def _fill(
-    program: Program, rng: np.random.Generator, budget: int, inside: _Kept, reversals: _Kept | None
-) -> int:
+def _fill(source: Source, budget: int, inside: _Kept, reversals: _Kept | None) -> int:
     """Draw until there are enough, or until it is plain that the budget will not do. Return the draws made."""
-    problem, forward, goal = program.problem, Forward(program, rng), reversals or inside
+    problem, goal = source.problem, reversals or inside
     limit = max(budget // max(len(problem.assumed), 4), LEAST_TRIES * goal.wanted)
     tried, rows = 0, FIRST_BATCH
     while goal.count < goal.wanted:
         if tried >= limit or tried * goal.wanted > limit * (math.sqrt(goal.count) + 2.5) ** 2:
             raise BudgetError(_exhausted(problem, tried, inside.count, goal, limit))
-        batch = forward.draw(min(rows, forward.rows))
+        batch = source.draw(min(rows, source.rows))
         tried += len(batch)
         index = np.flatnonzero(within(problem, batch.points).all(axis=1))
         inside.add(batch, index)
         if not inside.count and tried >= FIRST_BATCH and len(batch) >= 100:
-            require_overlap(problem, program.chosen.name, batch.points)
+            require_overlap(problem, source.chosen.name, batch.points)
         if reversals:
             points = batch.points if len(index) == len(batch) else batch.points[index]
             reversals.add(batch, index[problem.reverses(points)])

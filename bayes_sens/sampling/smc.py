@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 
 from bayes_sens.core.options import option
 from bayes_sens.priors.custom.density import Density, NoDensityError
+from bayes_sens.priors.custom.forward import Forward
 from bayes_sens.priors.custom.program import Program
 from bayes_sens.priors.support import Batch, require_overlap
 from bayes_sens.sampling import rejection
@@ -108,7 +109,7 @@ def prior_alone(program: Program, size: int, rng: np.random.Generator) -> tuple[
     """Return draws of the prior inside the space, and the share that lay outside. Forward draws, if they will do."""
     if not program.reweighted:
         with suppress(rejection.BudgetError):
-            return rejection.prior_alone(program, size, rng)
+            return rejection.prior_alone(Forward(program, rng), size)
     density = Density(program, rng)
     starts = [_start(density, size, rng) for _ in range(POPULATIONS)]
     batch = _pooled(density, [particles.positions for particles, _ in starts], size, rng)

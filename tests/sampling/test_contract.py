@@ -110,9 +110,9 @@ def test_an_exhausted_budget_names_the_next_method(simulation):
         bs.bsv(simulation, CASES[1].space, CASES[1].prior, method="rejection")
 
 
-def test_tilted_refuses_a_prior_that_it_cannot_serve(simulation):
-    with pytest.raises(ValueError, match=r'not LogNormal.*method="auto"'):
-        bs.bsv(simulation, bs.Confounding(), bs.priors.LogNormal(), method="tilted")
+def test_tilted_refuses_a_prior_that_it_cannot_serve():
+    with pytest.raises(ValueError, match=r'not Beta.*method="auto"'):
+        bs.bsv(simulation_study(estimator="ipw"), bs.PropensityShift(), method="tilted")
 
 
 def test_too_many_values_are_refused(simulation):
@@ -124,6 +124,8 @@ def test_built_in_priors_do_not_load_pymc():
     code = (
         "import sys, bayes_sens as bs; from tests.cases import simulation_study as s\n"
         "for delta in (0, 0.3): repr(bs.bsv(s(), bs.CovariateShift(by=['x3']), delta=delta))\n"
+        "repr(bs.bsv(s(), bs.Confounding(), bs.priors.LogNormal()))\n"
+        "repr(bs.bsv(s(), bs.Joint([bs.Confounding(), bs.CovariateShift(by=['x3'])])))\n"
         "assert 'pymc' not in sys.modules and 'pytensor' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,6 +1,6 @@
 """Forward draws of a prior, in batches of bounded memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,15 @@ class Forward:
     def __init__(self, program: Program, rng: np.random.Generator, also: Sequence[Any] | None = None) -> None:
         """Each batch has the points and the variables in `also`, which are the extras by default."""
         self._program, self._rng = program, rng
+        self.problem, self.chosen, self.labels = program.problem, program.chosen, program.labels
+        self.taken: Mapping[int, str] = {size: row.name for size, row in program.rows.items()}
         self._also = program.extras if also is None else also
         self._function = Batched([*program.values, *self._also])
         self.draw(2)
         self.rows = rows_at_once(program.problem, self._function.width)
 
     def draw(self, rows: int) -> Batch:
-        problem, name = self._program.problem, self._program.chosen.name
+        problem, name = self.problem, self.chosen.name
         try:
             results = self._function(rows, rng=self._rng)
         except NotImplementedError as error:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
-from pymc.distributions.custom import CustomSymbolicDistRV
+from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.distributions.distribution import DiracDeltaRV, SymbolicRandomVariable
 from pymc.distributions.mixture import _HurdleRV
 from pymc.distributions.transforms import _default_transform
@@ -36,6 +36,17 @@ def is_random(variable: Any) -> bool:
     if has_dims(variable):
         return any(isinstance(output.type, RandomType) for output in node.outputs)
     return isinstance(node.op, RandomVariable | SymbolicRandomVariable)
+
+
+def is_plain(variable: Any) -> bool:
+    """Whether it is a continuous distribution of single numbers that is not put together from others."""
+    op = variable.owner.op if is_random(variable) and not has_dims(variable) else None
+    parts = [v for v in ancestors(variable.owner.inputs) if is_random(v)] if op else []
+    return (
+        getattr(op, "ndim_supp", None) == 0
+        and "float" in variable.dtype
+        and not (parts or isinstance(op, CustomSymbolicDistRV | CustomDistRV | DiracDeltaRV))
+    )
 
 
 def copied(variables: Sequence[Any]) -> list[Any]:

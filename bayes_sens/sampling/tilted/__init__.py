@@ -1,5 +1,5 @@
-"""Importance sampling from a prior tilted towards reversals: Dirichlet, Beta and normal, at any rarity."""
+"""Importance sampling from a prior tilted towards reversals: a Dirichlet or independent laws, at any rarity."""
 
-from bayes_sens.sampling.tilted.sampler import applies, sample
+from bayes_sens.sampling.tilted.sampler import UnsuitedError, applies, certain, sample
 
-__all__ = ["applies", "sample"]
+__all__ = ["UnsuitedError", "applies", "certain", "sample"]

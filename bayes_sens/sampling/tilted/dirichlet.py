@@ -43,7 +43,7 @@ def dirichlet(alpha: np.ndarray, size: int, rng: np.random.Generator) -> np.ndar
 
 
 class DirichletProposal:
-    usual_efficiency = 0.95
+    usual_efficiency, log_weight_ceiling = 0.95, None
 
     def __init__(self, problem: Problem, law: Any) -> None:
         self._problem, self._law, alpha = problem, law, law.alpha
@@ -122,11 +122,3 @@ class DirichletProposal:
 
     def conclude(self, tally: Moments, rng: np.random.Generator) -> tuple[float, float, float, float]:
         return tally.value, tally.mcse, self.log_p, 0.0
-
-    def log_weight_ceiling(self, size: int, rng: np.random.Generator) -> float:
-        """Return the largest weight in a run so long that less than 0.1% of the mass can lie above it."""
-        largest, total = 0.0, 0.0
-        while total <= 1000 * largest:
-            weight = np.exp(self.weighted(size, rng)[1])
-            largest, total = max(largest, weight.max()), total + weight.sum()
-        return math.log(largest)

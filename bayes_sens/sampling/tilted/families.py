@@ -18,8 +18,8 @@ class Tilted(Protocol):
     mean: np.ndarray
     log_mgf: np.ndarray  # log E exp(-theta y) before the tilt
 
-    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """Return a row of draws per coordinate."""
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return a row of draws per coordinate and, unless they are theta y, the logs of their weights."""
 
 
 class TiltedNormal:
@@ -35,7 +35,7 @@ class TiltedNormal:
         self.mean = (hazard[0] - hazard[1] * (1 - self._inside)) / self._inside - theta
         self.log_mgf = theta**2 / 2 + self._log_tail + np.log(self._inside / (untilted[0] - untilted[1]))
 
-    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, None]:
         if self._theta.max() > 1e7:  # rounding would show in the weights
             raise SamplingError(TOO_NEAR_THE_EDGE)
         tail, deep = rng.random((len(self._theta), size)), self._log_tail.min() < -600
@@ -43,7 +43,7 @@ class TiltedNormal:
         tail *= whole * self._inside[:, None] * -(1 - 2**-50)  # the factors keep it strictly inside 0 and 1
         tail += whole
         quantile = ndtri_exp(np.log(tail) + self._log_tail[:, None]) if deep else ndtri(tail, out=tail)
-        return np.subtract(-self._theta[:, None], quantile, out=quantile)
+        return np.subtract(-self._theta[:, None], quantile, out=quantile), None
 
 
 class TiltedUniform:
@@ -54,12 +54,12 @@ class TiltedUniform:
         self.log_mgf = np.log(exprel(-theta))
         self.mean = np.where(theta < 1e-6, 0.5, (1 - 1 / exprel(np.minimum(theta, 700))) / theta)
 
-    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, None]:
         y = rng.random((len(self._theta), size))
         y *= np.expm1(-self._theta)[:, None] * (1 - 2**-50)  # so that rounding cannot pass 1
         np.log1p(y, out=y)
         y *= -1 / self._theta[:, None]
-        return y
+        return y, None
 
 
 class TiltedBeta:
@@ -85,6 +85,6 @@ class TiltedBeta:
         self.log_mgf = (log_first + top + np.log(total))[:, 0]
         self.mean = (self._shares * a / (a + b + k)).sum(axis=1)
 
-    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, None]:
         k = np.repeat(self._k, rng.multinomial(size, self._shares).ravel()).reshape(-1, size)
-        return rng.beta(self._a, self._b + rng.permuted(k, axis=1))
+        return rng.beta(self._a, self._b + rng.permuted(k, axis=1)), None

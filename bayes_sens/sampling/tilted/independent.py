@@ -1,4 +1,4 @@
-"""Reversals under independent Beta or normal coordinates.
+"""Reversals under independent coordinates.
 
 The margin is a sum over coordinates, and each is tilted so that the sum centres just inside a reversal. The
 weights and exp(-D) are products over coordinates too. So the coordinates go in two halves, and every draw of
@@ -24,6 +24,7 @@ from bayes_sens.sampling.tilted.families import (
     TiltedNormal,
     TiltedUniform,
 )
+from bayes_sens.sampling.tilted.grid import GridLaw, TiltedGrid
 from bayes_sens.sampling.tilted.moments import Moments
 
 SKEWED = 10  # the relative variance of exp(-D) above which a few draws would carry its mean
@@ -41,6 +42,11 @@ class Coordinates:
             self.origin, self.unit = law.centre[free], np.where(rising, 1, -1) * law.sigma[free]
             bounds = np.sort((np.array([law.lower, law.upper])[:, free] - self.origin) / self.unit, axis=0)
             self.tilted = partial(TiltedNormal, *bounds)
+        elif isinstance(law, GridLaw):
+            self.origin, self.unit, middle = 0.0 * rising, 2.0 * rising - 1, law.quartiles.mean(axis=1)
+            margin = problem.excess + problem.slope[free] @ (middle - problem.assumed[free])
+            floor = self.unit * middle - max(margin, 0) / (abs(problem.slope[free]) + 1e-100)
+            self.tilted = partial(TiltedGrid, law, self.unit, floor)
         else:
             self.origin, self.unit = 1.0 - rising, 2.0 * rising - 1
             shapes = np.where(rising, [law.alpha[free], law.beta[free]], [law.beta[free], law.alpha[free]])
@@ -77,20 +83,23 @@ class IndependentProposal:
         side = np.argsort(np.argsort(y.slope)) % 2
         self._halves = np.array([1.0 - side, side])
         self._weight = problem.blocks[0].weight[problem.free]
+        self.log_weight_ceiling = None if isinstance(law, GridLaw) else 0.0
 
     def weighted(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        y = self._family.draw(size, rng)
-        margin = self._y.base + self._y.slope @ y
-        return self._y.points(y), np.where(margin <= 0, self._tilt * margin, -np.inf)
-
-    def log_weight_ceiling(self, size: int, rng: np.random.Generator) -> float:
-        return 0.0
+        y, margins, logs = self._halved(size, rng)
+        return self._y.points(y), np.where(margins.sum(axis=0) <= 0, logs.sum(axis=0), -np.inf)
 
     def moments(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        y = self._family.draw(size, rng)
-        return _all_pairs(
-            self._tilt * self._margins(y), (self._halves * self._weight) @ self._y.divergences(y)
-        )
+        y, margins, logs = self._halved(size, rng)
+        return _all_pairs(margins, logs, (self._halves * self._weight) @ self._y.divergences(y))
+
+    def _halved(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return draws, and each half's part of their margins and of their log weights."""
+        y, logs = self._family.draw(size, rng)
+        margins = self._margins(y)
+        if logs is None:
+            return y, margins, self._tilt * margins
+        return y, margins, self._halves @ logs + self._tilt * self._y.base / 2
 
     def covered(self, tally: Moments) -> bool:
         return True
@@ -114,9 +123,10 @@ class IndependentProposal:
         slope, base = self._y.slope, self._y.base
 
         def draw() -> tuple[np.ndarray, Callable[[float], np.ndarray]]:
-            y = self._family.draw(SKEWED_SIZE, rng)
-            log_factor = -self._weight[:, None] * self._y.divergences(y)
-            return y, lambda t: log_factor - (t - self._tilt) * slope[:, None] * y
+            y, logs = self._family.draw(SKEWED_SIZE, rng)
+            log_factor = self._tilt * slope[:, None] * y if logs is None else logs
+            log_factor -= self._weight[:, None] * self._y.divergences(y)
+            return y, lambda t: log_factor - t * slope[:, None] * y
 
         y, log_factors = draw()
         tilt = _saddle(lambda t: base + slope @ (softmax(log_factors(t), axis=1) * y).sum(axis=1), self._tilt)
@@ -127,7 +137,7 @@ class IndependentProposal:
             counts = rng.multinomial(SKEWED_SIZE, softmax(logs, axis=1))
             margins = self._margins(rng.permuted(np.repeat(y, counts.ravel()).reshape(y.shape), axis=1))
             with np.errstate(divide="ignore"):
-                reversing = np.log(_all_pairs(tilt * margins, 0 * margins)[0].mean())
+                reversing = np.log(_all_pairs(margins, tilt * margins, 0 * margins)[0].mean())
             runs.append(reversing + (logsumexp(logs, axis=1) - math.log(SKEWED_SIZE)).sum())
         return np.array(runs) - (tilt - self._tilt) * base
 
@@ -143,14 +153,17 @@ def _saddle(mean_margin: Callable[[float], float], guess: float) -> float:
     return tilt
 
 
-def _all_pairs(margins: np.ndarray, divergences: np.ndarray) -> np.ndarray:
-    """Average w, w f and w f^2 over all pairs of halves, with w = exp(margin) on reversals and f = exp(-D).
+def _all_pairs(margins: np.ndarray, log_weights: np.ndarray, divergences: np.ndarray) -> np.ndarray:
+    """Average w, w f and w f^2 over all pairs of halves, with w the weight on reversals and f = exp(-D).
 
     Returns a term per draw, whose mean is that average and whose variance is its variance (Hoeffding).
     """
     size, order = margins.shape[1], margins.argsort(axis=1)
     ranked = [margins[half][order[half]] for half in (0, 1)]
-    logs = [ranked[half] - np.arange(3.0)[:, None] * divergences[half][order[half]] for half in (0, 1)]
+    logs = [
+        w[rows] - np.arange(3.0)[:, None] * d[rows]
+        for w, d, rows in zip(log_weights, divergences, order, strict=True)
+    ]
     terms = np.zeros((3, size))
     for own, other in ((0, 1), (1, 0)):
         partners = ranked[other].searchsorted(-ranked[own][::-1], side="right")[::-1]

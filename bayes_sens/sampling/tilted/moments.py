@@ -32,8 +32,8 @@ class Moments:
             self._centre = self.value  # centring keeps the error accurate when f barely varies
         w, residual = moments[0], moments[1] - self._centre * moments[0]
         self._products += [[w @ w, (cross := w @ residual)], [cross, residual @ residual]]
-        self.ess = float(self._sums[0] ** 2 / self._products[0, 0])
-        if 1e-10 < self.relative_variance < math.inf and (mcse := self.mcse):
+        self.ess = float(self._sums[0] ** 2 / self._products[0, 0]) if self._products[0, 0] else 0.0
+        if self.ess and 1e-10 < self.relative_variance < math.inf and (mcse := self.mcse):
             self.ess = min(self.ess, self.relative_variance * (self.value / mcse) ** 2)
 
     def still_needed(self, ess: int) -> int:
