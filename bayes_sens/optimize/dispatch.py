@@ -36,7 +36,7 @@ def worst_case(
     method
         "dual" is exact and fast for one linear space. "slsqp" solves any space, from a cold start.
         "dual-ascent" is the paper's algorithm. "auto" runs SLSQP from the dual's point, or the dual alone
-        on a large space.
+        on a large space. For a Joint it repeats the dual on a linearised tau, with SLSQP where that does not settle.
     constraints
         SciPy's LinearConstraint, NonlinearConstraint, Bounds or dicts, on the flat coordinates: one per stratum,
         in the order of `study.strata(by)`; for confounding, every r0 = eps0 and then every r1 = 1 / eps1.
@@ -81,13 +81,13 @@ def _solve(problem: Problem, method: str, extra: list[Constraint], polish: bool)
     if not extra and problem.nearest is not None:
         return solution(problem, problem.nearest.copy(), np.nan, "slsqp")
     if not problem.linear:
-        return multistart.solve(problem, _optima_of_parts(problem), extra)
+        return multistart.solve(problem, _optima_of_parts(problem), extra, method)
     if not all(constraint.linear.all() for constraint in extra):
         # The optimum under the linear constraints alone is the answer if it meets the others too.
         relaxed = _solve(problem, method, [c for c in extra if c.linear.all()], polish)
         if relaxed is None or stacked(extra).violation(relaxed.point) <= FEASIBLE:
             return relaxed
-        return multistart.solve(problem, [relaxed.point], extra)
+        return multistart.solve(problem, [relaxed.point], extra, method)
     if extra:
         deepest = deepest_reversal(problem, stacked([space_constraints(problem), *extra]))
         return None if deepest is None else slsqp.solve(problem, (problem.assumed + deepest) / 2, extra)

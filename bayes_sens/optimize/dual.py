@@ -1,11 +1,15 @@
 """For a given multiplier the Lagrangian's minimiser is closed-form, which leaves one root to find."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from bayes_sens.core.blocks import Block
 from bayes_sens.core.problem import Problem
 from bayes_sens.core.roots import falling_root
+from bayes_sens.optimize.roots import falling_roots
 from bayes_sens.optimize.solution import ConvergenceError, Solution, solution
 
 
@@ -26,6 +30,32 @@ def solve(problem: Problem) -> Solution:
     point = block.pushed(assumed, multiplier * slope)
     bound = problem.divergence(point) + multiplier * problem.margin(point)
     return solution(problem, point, float(bound), "dual")
+
+
+def solve_rows(
+    pushed: Callable[[np.ndarray], np.ndarray],
+    assumed: np.ndarray,
+    slope: np.ndarray,
+    excess: np.ndarray,
+    guess: np.ndarray,
+    enough: Any,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the point and the multiplier of a linear problem in each row: NaN where none is found."""
+
+    def margins(log_multipliers: np.ndarray) -> np.ndarray:
+        return excess + ((pushed(np.exp(log_multipliers)[:, None] * slope) - assumed) * slope).sum(axis=1)
+
+    multipliers = np.exp(falling_roots(margins, np.log(guess), enough))
+    points = pushed(np.nan_to_num(multipliers)[:, None] * slope)
+    return np.where(np.isnan(multipliers)[:, None], np.nan, points), multipliers
+
+
+def pushed(block: Block, force: np.ndarray) -> np.ndarray:
+    """Push a block from its assumed point by each row of forces."""
+    if not block.sums_to_one:
+        return block.pushed(block.assumed, force)
+    mass = block.pushed(block.assumed, force - force.min(axis=1, keepdims=True))
+    return mass / mass.sum(axis=1, keepdims=True)
 
 
 def first_guess(problem: Problem) -> tuple[np.ndarray, float]:

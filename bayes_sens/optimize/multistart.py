@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayes_sens.core.problem import Problem
-from bayes_sens.optimize import slsqp
+from bayes_sens.optimize import linearised, slsqp
 from bayes_sens.optimize.constraints import (
     FEASIBLE,
     Constraint,
@@ -22,12 +22,18 @@ SCATTERED = 8  # further starts under constraints, and three times as many befor
 MAX_SCATTERED = 64  # coordinates; a larger space gets one such start
 
 
-def solve(problem: Problem, known: Sequence[np.ndarray], extra: Sequence[Constraint]) -> Solution | None:
+def solve(
+    problem: Problem, known: Sequence[np.ndarray], extra: Sequence[Constraint], method: str
+) -> Solution | None:
     """Return the best local optimum, or None if no reversal meets `extra`. `known` are starts as well."""
     starts = [problem.assumed, *known, *([] if problem.linear else _nearest_reversals(problem))]
     if extra and not (starts := _allowed_reversals(problem, starts, extra)):
         return None
     found, failure = [], None
+    if method == "auto" and not extra and linearised.applies(problem):
+        ends = linearised.optima(problem, np.array(starts))
+        found = [solution(problem, end, np.nan, "linearised") for end in ends if np.isfinite(end).all()]
+        starts = [start for start, end in zip(starts, ends, strict=True) if np.isnan(end).any()]
     for start in starts:
         try:
             found.append(slsqp.solve(problem, start, extra))

@@ -15,7 +15,7 @@ from bayes_sens.priors.custom.program import Program
 from bayes_sens.priors.draws import FromDraws
 from bayes_sens.priors.support import within
 from bayes_sens.sampling import mcmc, rejection, smc, tilted
-from bayes_sens.sampling.contract import Estimate, SamplingError
+from bayes_sens.sampling.contract import Estimate, SamplingError, sensitivity
 from bayes_sens.sampling.diagnostics import announced
 from bayes_sens.sampling.particles import NoMassError
 from bayes_sens.sampling.tilted.grid import GridLaw
@@ -25,6 +25,8 @@ PILOT = 2000  # forward draws, which place a grid and check it
 
 def sample(problem: Problem, prior: Chosen, method: str, draws: int, rng: np.random.Generator) -> Estimate:
     program = Program(problem, prior)
+    if not program.model.free_RVs and method != "tilted":
+        return _at_one_point(program, draws, rng)
     if method == "tilted":
         return _on_a_grid(program, draws, rng)
     if method == "rejection" or (method == "auto" and _has_draws(prior) and not program.reweighted):
@@ -58,6 +60,20 @@ def _forward(program: Program, rng: np.random.Generator) -> Forward:
             f"rejection sampling would ignore. Use {option('method', 'smc')} or {option('method', 'mcmc')}."
         )
     return Forward(program, rng)
+
+
+def _at_one_point(program: Program, draws: int, rng: np.random.Generator) -> Estimate:
+    """A prior of plain numbers reverses the decision or does not."""
+    problem, groups = program.problem, rejection.prior_alone(Forward(program, rng), draws)[0]
+    assert groups.prior is not None
+    if problem.reverses(point := groups.prior.points[0, :1])[0]:
+        value = float(sensitivity(problem, point)[0])
+        return Estimate("geometry", value, 0, 0, 0, 0, 1, replace(groups, posterior=groups.prior))
+    note = (
+        f"The prior is one violation, which takes tau to {problem.tau(point)[0]:.4g} and does not reverse the "
+        "decision, so the BSV is undefined."
+    )
+    return Estimate("geometry", np.nan, np.nan, 0, -np.inf, 0, 0, groups, notes=(note,))
 
 
 def _on_a_grid(program: Program, draws: int, rng: np.random.Generator) -> Estimate:

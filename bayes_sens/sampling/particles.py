@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.optimize import brentq
 from scipy.special import softmax
 
@@ -90,9 +89,10 @@ class Particles:
         # Clipping keeps a few far particles from setting the correlations.
         low, high = np.quantile(self._watched(), [0.02, 0.98], axis=0)
         start = _standardised(self._watched().clip(low, high))
-        for _ in range(MAX_MOVES):
+        for turn in range(MAX_MOVES):
             self.stride = min(self.stride * math.exp(self._move(self._leap) - 0.25), 1)
-            self._move(self._cross)
+            if turn < 2 or turn % 3 == 1:
+                self._move(self._cross)
             if (start * _standardised(self._watched().clip(low, high))).mean(axis=0).max() < MEMORY:
                 break
 
@@ -116,15 +116,13 @@ class Particles:
 
     def _leap(self, own: np.ndarray, other: slice) -> tuple[np.ndarray, np.ndarray]:
         """Take a Crank-Nicolson step that preserves a fitted Student t. At stride 1, that is a fresh draw."""
-        (rows, width), fitted = own.shape, self.positions[other]
-        centre, covariance = fitted.mean(axis=0), np.atleast_2d(np.cov(fitted.T))
-        root = np.linalg.cholesky(covariance + np.diag(1e-10 * covariance.diagonal() + 1e-24))
-        old = solve_triangular(root, (own - centre).T, lower=True, check_finite=False).T
-        before = FREEDOM + (old**2).sum(axis=1)
+        (rows, width), (centre, root, inverse) = own.shape, _shape_of(self.positions[other])
+        old = (own - centre) @ inverse
+        before = FREEDOM + np.einsum("ij,ij->i", old, old)
         spread = self.stride * np.sqrt(before / self.rng.chisquare(FREEDOM + width, rows))
         new = math.sqrt(1 - self.stride**2) * old + spread[:, None] * self.rng.standard_normal(own.shape)
-        after = FREEDOM + (new**2).sum(axis=1)
-        return centre + new @ root.T, (FREEDOM + width) / 2 * np.log(after / before)
+        after = FREEDOM + np.einsum("ij,ij->i", new, new)
+        return centre + new @ root, (FREEDOM + width) / 2 * np.log(after / before)
 
     def _cross(self, own: np.ndarray, other: slice) -> tuple[np.ndarray, np.ndarray]:
         """Walk at right angles to the wall. The next stage rests on that tail, which a fitted t reaches too seldom."""
@@ -134,6 +132,21 @@ class Particles:
 
     def _watched(self) -> np.ndarray:
         return np.column_stack([self.positions, getattr(self.terms, self.closing)])
+
+
+def _shape_of(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the mean, a root of the covariance, and its inverse.
+
+    Some rows give the axes and the others the spread along them. One sample for both would exaggerate
+    how the spreads differ, which in many dimensions costs most of the acceptances.
+    """
+    centred, cut = positions - (centre := positions.mean(axis=0)), 2 * len(positions) // 3
+    first, second = (part.T @ part / len(part) for part in (centred[:cut], centred[cut:]))
+    scale = np.sqrt((2 * first + second).diagonal() / 3 + 1e-24)
+    first, second = (part / np.outer(scale, scale) for part in (first, second))
+    axes = np.linalg.eigh(first)[1]
+    spread = np.sqrt((axes * (second @ axes)).sum(axis=0).clip(0) + 1e-10)
+    return centre, (axes * spread).T * scale, axes / spread / scale[:, None]
 
 
 def _next_step(data: np.ndarray, most: float) -> float:

@@ -5,10 +5,12 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from pytensor import ifelse
+from scipy import optimize, stats
 
 import bayes_sens as bs
 from bayes_sens.priors.custom.batched import Batched
-from tests.priors.test_custom_priors import RISKS, STUDY, agree
+from tests.cases import table_study
+from tests.priors.test_custom_priors import EFFECT, RISKS, STUDY, N, agree, assert_follows
 
 ROWS = 2000
 NEIGHBOURS = 1 - np.eye(3)
@@ -73,12 +75,57 @@ def hurdle(context):
     return context.assumed - pm.HurdleGamma("x", 0.3, 2, 10, shape=4)
 
 
-@pytest.mark.parametrize("prior", [censored, clipped, spike, hurdle])
-@pytest.mark.parametrize("method", ["smc", "mcmc"])
+bare_censored = pm.Censored.dist(pm.Normal.dist(0.6, 0.4), 0, 1)
+IN_NUMPY = dict.fromkeys(
+    [censored, clipped, bare_censored], lambda rng: rng.normal(0.6, 0.4, (N, 4)).clip(0, 1)
+) | {
+    spike: lambda rng: 0.4 + EFFECT + (rng.random((N, 4)) < 0.3) * rng.normal(size=(N, 4)),
+    hurdle: lambda rng: 0.4 + EFFECT - (rng.random((N, 4)) < 0.3) * rng.gamma(2, 0.1, (N, 4)),
+}
+
+
+@pytest.mark.parametrize("prior", IN_NUMPY)
 @pytest.mark.filterwarnings("ignore::UserWarning:pymc")
-def test_a_point_mass_is_not_taken_for_a_density(prior, method):
+def test_a_point_mass_is_not_taken_for_a_density(prior):
+    result = bs.bsv(STUDY, RISKS, prior, method="smc", draws=1000)
+    assert_follows(result, IN_NUMPY[prior](np.random.default_rng(0)))
+
+
+def test_a_point_mass_that_cannot_be_written_out_is_refused():
     with pytest.raises(ValueError, match="single values"):
-        bs.bsv(STUDY, RISKS, prior, method=method)
+        bs.bsv(STUDY, RISKS, lambda _: 0.9 * pm.Censored.dist(pm.Normal.dist(), 0, 1, shape=4), method="smc")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:pymc")
+def test_rare_reversals_under_a_spike_and_slab():
+    """eps is 1 or else a gamma, so the reversals are the slab's own, at its weight."""
+
+    def slab():
+        return pm.Gamma.dist(100, 100)
+
+    spiked = bs.priors.Eps(pm.Mixture.dist([0.7, 0.3], [pm.DiracDelta.dist(1.0), slab()]))
+    study = table_study([1], 0.2, 0.36)
+    result = bs.bsv(study, bs.Confounding(), spiked, draws=1000)
+    limit = optimize.brentq(lambda eps: study.tau(eps0=eps, eps1=eps), 1, 3)
+    assert result.method == "smc"
+    expected = np.log(0.3) + stats.gamma(100, scale=0.01).logsf(limit)
+    assert abs(result.log_p_reversal - expected) < 4 * result.log_p_mcse
+
+
+@pytest.mark.parametrize("method", ["auto", "rejection", "smc"])
+def test_a_prior_of_plain_numbers_is_one_violation(nhefs, method):
+    trait = bs.priors.Confounder(in_treated=0.4, in_controls=0.2, risk_ratio=2)
+    for prior, eps in ((bs.priors.Eps(1.2), 1.2), (trait, 1.4 / 1.2)):
+        tau = nhefs.tau(eps0=eps, eps1=eps)
+        past, short = (
+            bs.bsv(nhefs, bs.Confounding(), prior, delta=tau + d, method=method) for d in (0.01, -0.01)
+        )
+        assert past.value == pytest.approx(np.exp(-((eps - 1) ** 2 + (1 / eps - 1) ** 2) / 2))
+        assert (past.p_reversal, short.p_reversal) == (1, 0)
+        assert np.isnan(short.value)
+        assert "does not reverse" in repr(short)
+        assert short.p_wrong < 0.5 < past.p_wrong
+    assert past.idata.posterior["tau"].to_numpy() == pytest.approx(tau)
 
 
 def test_censoring_written_as_a_clip_suits_smc():

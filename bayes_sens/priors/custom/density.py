@@ -11,7 +11,7 @@ from bayes_sens.priors.custom.batched import Batched
 from bayes_sens.priors.custom.forward import Forward
 from bayes_sens.priors.custom.internals import has_point_mass
 from bayes_sens.priors.custom.program import Program
-from bayes_sens.priors.support import Batch, beyond, checked, rows_at_once
+from bayes_sens.priors.support import Batch, checked, rows_at_once
 
 MAX_LOST = 0.01  # the share of draws that may round to the boundary of their support
 FREEDOM = 4  # of the Student t that stands in for forward draws
@@ -98,8 +98,8 @@ class Density:
         with np.errstate(all="ignore"):
             while len(rows := index[start : start + self._rows]):
                 prior, data, points = self._terms(len(rows), *self._split(positions[rows]))
-                margin = problem.margin(points.clip(problem.lower, problem.upper))
-                terms[:, rows] = prior, data, beyond(problem, points).sum(axis=1), margin
+                inside = np.minimum(np.maximum(points, problem.lower), problem.upper)
+                terms[:, rows] = prior, data, abs(points - inside).sum(axis=1), problem.margin(inside)
                 start, self._rows = start + len(rows), rows_at_once(problem, self._terms.width)
         terms[:2, np.isnan(terms).any(axis=0) | (terms[:2] == np.inf).any(axis=0)] = -np.inf
         if self._stand_in:

@@ -11,10 +11,11 @@ from pymc.distributions.mixture import _HurdleRV
 from pymc.distributions.transforms import _default_transform
 from pymc.printing import str_for_dist
 from pytensor import ifelse
-from pytensor.graph.basic import clone
+from pytensor.graph.basic import Apply, clone
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar.basic import Clip, Maximum, Minimum
+from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
@@ -31,7 +32,7 @@ def has_dims(variable: Any) -> bool:
 
 def is_random(variable: Any) -> bool:
     node = variable.owner
-    if node is None:
+    if node is None or isinstance(variable.type, RandomType):
         return False
     if has_dims(variable):
         return any(isinstance(output.type, RandomType) for output in node.outputs)
@@ -96,6 +97,27 @@ def has_point_mass(variable: Any, free: list[Any]) -> bool:
     if isinstance(node.op, CustomSymbolicDistRV) and any(isinstance(v.type, RandomType) for v in clipped):
         return True
     return any(has_point_mass(v, free) for v in (*node.inputs, *inner) if v not in free)
+
+
+def written_out(variable: Any, free: list[Any], known: dict[Any, Any] | None = None) -> Any:
+    """Return it with each point mass written as a clip of plain variables, or as a choice between them."""
+    known, node = {} if known is None else known, variable.owner
+    if variable in known or node is None or variable in free:
+        return known.get(variable, variable)
+    inputs = [written_out(v, free, known) for v in node.inputs]
+    if not has_dims(variable) and has_point_mass(variable, free) and not _loops(node.op):
+        inner = dict(zip(node.op.inner_inputs, inputs, strict=True))
+        outputs = [written_out(v, free, inner) for v in node.op.inner_outputs]
+    elif type(node) is Apply and inputs == node.inputs:  # an inner graph may be frozen
+        outputs = node.outputs
+    else:
+        outputs = Apply(node.op, inputs, [v.type() for v in node.outputs]).outputs
+    known.update(zip(node.outputs, outputs, strict=True))
+    return known[variable]
+
+
+def _loops(op: Any) -> bool:
+    return any(v.owner and isinstance(v.owner.op, Scan) for v in ancestors(op.inner_outputs))
 
 
 def _clips(node: Any) -> bool:

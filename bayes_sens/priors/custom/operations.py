@@ -16,7 +16,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.scalar.basic import Add, Cast, Clip, Identity, Mul, Second
 from pytensor.scalar.math import Log1mexp, Softplus
 from pytensor.tensor import TensorType
-from pytensor.tensor.basic import Alloc, ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.basic import Alloc, Join, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.basic import DirichletRV
@@ -86,6 +86,8 @@ def broadcasting(node: Any, batched: Sequence[bool]) -> Function | None:
         return _allocate
     if isinstance(node.op, IncSubtensor | AdvancedIncSubtensor) and not any(batched[2:]):
         return _scatter(node, batched)
+    if isinstance(node.op, Join) and any(batched):
+        return _join(node, batched)
     if isinstance(node.op, Blockwise):
         return _linear_algebra(node.op.core_op)
     if isinstance(node.op, CheckAndRaise):
@@ -179,6 +181,20 @@ def _car(rng: np.random.Generator, *arguments: Any) -> np.ndarray:
 
 
 OWN_SAMPLERS: dict[type, Callable[..., Any]] = {DirichletRV: _dirichlet, CARRV: _car}
+
+
+def _join(node: Any, batched: Sequence[bool]) -> Function:
+    """PyTensor would join a constant to the rows one at a time. Its version 2 has the axis as a first input."""
+    first = 0 if hasattr(node.op, "axis") else 1
+
+    def run(*values: Any) -> tuple[np.ndarray]:
+        rows, axis = len(values[batched.index(True)]), int(values[0]) if first else node.op.axis
+        parts = (
+            np.broadcast_to(v, (rows, *np.shape(v)[wide:])) for v, wide in zip(values, batched, strict=True)
+        )
+        return (np.concatenate(list(parts)[first:], axis + (axis >= 0), dtype=node.outputs[0].dtype),)
+
+    return run
 
 
 def _elementwise(node: Any) -> Function | None:

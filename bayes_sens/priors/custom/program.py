@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
+from pymc.util import UNSET
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.traversal import ancestors, general_toposort
 
@@ -17,10 +18,32 @@ from bayes_sens.core.problem import Problem
 from bayes_sens.priors.choice import Chosen, prior_name
 from bayes_sens.priors.context import PriorContext
 from bayes_sens.priors.custom import foreign
-from bayes_sens.priors.custom.internals import copied, drawn, has_dims, is_default_transform, is_random
+from bayes_sens.priors.custom.internals import (
+    copied,
+    drawn,
+    has_dims,
+    has_point_mass,
+    is_default_transform,
+    is_random,
+    written_out,
+)
 from bayes_sens.priors.draws import FromDraws
 
 UNNAMED = "unnamed_"
+
+
+class _Model(pm.Model):
+    """A variable with a point mass has no density, so the plain variables that make it are registered in its place."""
+
+    def register_rv(self, rv_var: Any, name: str, **options: Any) -> Any:
+        free = self.free_RVs
+        usual = options.get("observed") is None and all(
+            options.get(key, UNSET) is UNSET for key in ("transform", "default_transform")
+        )
+        if usual and "float" in rv_var.dtype and not has_dims(rv_var) and has_point_mass(rv_var, free):
+            _register_unnamed(value := written_out(rv_var, free), self)
+            return pm.Deterministic(name, value, self, options.get("dims"))
+        return super().register_rv(rv_var, name, **options)
 
 
 class Program:
@@ -32,7 +55,7 @@ class Program:
         self.values: list[Any] = []
         self.extras: list[Any] = []  # a custom prior's other variables, such as hyperparameters
         self.rows: dict[int, Any] = {}  # the row that every FromDraws of a length takes
-        with pm.Model(coords=coords, model=None) as model:
+        with _Model(coords=coords, model=None) as model:
             if chosen.whole:
                 model.name = "prior"
                 values = _values(chosen.priors[0], problem, model)
@@ -54,8 +77,11 @@ class Program:
                     value = law.variable(PriorContext(block)) if law else _value(prior, block, model)
                 if not law:
                     self.extras += [v for v in model.unobserved_RVs if v not in before and v is not value]
+                if is_random(value) and value not in model.basic_RVs:
+                    value = model.register_rv(value, f"{UNNAMED}value")
                 _register_unnamed(value, model)
                 self.values.append(_plain(value, block))
+        self.extras = [v for v in self.extras if f"::{UNNAMED}" not in v.name]
         self.model, model.name = model, ""
 
     @cached_property
@@ -96,7 +122,7 @@ def named_value(given: Any, name: str, context: PriorContext) -> Any:
         return pt.as_tensor(np.float64(given))
     value = _value(given, context.block, model, scalar=name)
     if value.name is None and is_random(value) and value not in model.basic_RVs:
-        model.register_rv(value, name)
+        value = model.register_rv(value, name)
     if value.ndim and not callable(given):
         raise ValueError(f"{name} must be a number or a distribution of one number, with no shape or dims.")
     return value
@@ -184,4 +210,4 @@ def _register_unnamed(value: Any, model: Any) -> None:
 
     for variable in general_toposort([value], parents):
         if is_random(variable) and variable not in model.basic_RVs:
-            model.register_rv(variable, f"{UNNAMED}{len(model.free_RVs)}")
+            pm.Model.register_rv(model, variable, f"{UNNAMED}{len(model.free_RVs)}")
