@@ -51,11 +51,10 @@ def solve_rows(
 
 
 def pushed(block: Block, force: np.ndarray) -> np.ndarray:
-    """Push a block from its assumed point by each row of forces."""
-    if not block.sums_to_one:
-        return block.pushed(block.assumed, force)
-    mass = block.pushed(block.assumed, force - force.min(axis=1, keepdims=True))
-    return mass / mass.sum(axis=1, keepdims=True)
+    """Push a block by each row of forces. It has the coordinates of one row, or of them all end to end."""
+    force = force - force.min(axis=1, keepdims=True) if block.sums_to_one else force
+    points = block.pushed(block.assumed, force.reshape(-1, len(block.assumed))).reshape(force.shape)
+    return points / points.sum(axis=1, keepdims=True) if block.sums_to_one else points
 
 
 def first_guess(problem: Problem) -> tuple[np.ndarray, float]:

@@ -7,6 +7,7 @@ replicate whose estimate lies past delta is reversed already, and its worst case
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ import pandas as pd
 from bayes_sens.core.checks import fraction, whole
 from bayes_sens.core.problem import Problem
 from bayes_sens.ranking.rows import Task
+from bayes_sens.ranking.stack import Stack
 from bayes_sens.ranking.workers import Local, Workers
 from bayes_sens.spaces import Space
 from bayes_sens.study import Study
@@ -22,7 +24,9 @@ from bayes_sens.study.replicates import Replicates, one_replicate
 MAX_REPLICATES = 100_000
 MAX_FAILED = 0.1
 REPLICATE_DRAWS = 500
-PROCESS_WORK = 3000  # rows times replicates, above which starting processes pays
+PROCESS_WORK = (
+    3000  # rows times replicates that are left to do one by one, above which starting processes pays
+)
 AT_ONCE = 20_000  # spaces times replicates that are held in memory
 NOISE_LEVEL = 0.05
 WITHIN_NOISE = (
@@ -61,13 +65,104 @@ class _Job:
         return values, failure
 
 
-def replicated(study: Study, space: Space, problem: Problem, replicates: Replicates) -> list[Problem]:
-    cells = replicates.of(problem.cells)
-    found = [
-        space.bind(study, replace(problem.decision, means=means), one_replicate(cells, number))
-        for number, means in enumerate(np.sum(cells.sums.means, axis=-1).T)
-    ]
-    return problem.completed(found, replicates.seed)
+@dataclass(frozen=True, eq=False)
+class _Bootstrap:
+    study: Study
+    replicates: Replicates
+
+    def problems(self, space: Space, problem: Problem) -> list[Problem]:
+        """Return the replicates of a problem: a linear one's all in one, with a first axis in its strata's sums."""
+        cells = self.replicates.of(problem.cells)
+        means = np.sum(cells.sums.means, axis=-1)
+        if _stacks(problem):
+            (block,) = problem.blocks
+            sums = cells.sums
+            if (own := block.axis.locate(cells.covariates, len(cells))).tolist() != list(
+                range(len(block.axis))
+            ):
+                sums = sums.merged(own, len(block.axis))
+            block = replace(block, axis=replace(block.axis, sums=sums))
+            return [replace(problem, blocks=(block,), decision=replace(problem.decision, means=means))]
+        found = [
+            space.bind(self.study, replace(problem.decision, means=own), one_replicate(cells, number))
+            for number, own in enumerate(means.T)
+        ]
+        return problem.completed(found, self.replicates.seed)
+
+    def at_once(self, item: tuple[Space, Task, np.ndarray]) -> tuple[np.ndarray, Any]:
+        """Return the values by replicate and prior that a Stack gives, and the modifiers, the study's first."""
+        (space, task, exact), stack = item, None
+        values = np.full((self.replicates.count, len(exact), 3), np.nan)
+        modifiers = space.modifiers(task.problem)
+        if modifiers is None and not _stacks(task.problem):
+            return values, None
+        problems = self.problems(space, task.problem)
+        if modifiers is not None:
+            modifiers = np.vstack([modifiers, *map(space.modifiers, problems)])  # type: ignore[list-item]
+        if _stacks(task.problem) and task.settings.method in ("auto", "tilted"):
+            stack = Stack.of(self.study, task.problem, *space.denoised(task.problem, problems))
+        for index, chosen in enumerate(task.priors.values()):
+            if stack:
+                found = stack.values(chosen.priors[0], REPLICATE_DRAWS, task.settings.seed, exact[index])
+                values[:, index] = _anchored(found, exact[index])
+        return values, modifiers
+
+    def job(self, space: Space, task: Task, numbers: np.ndarray) -> _Job:
+        problem = task.problem
+        problems = space.denoised(problem, self.problems(space, problem))
+        if not _stacks(problem):
+            return _Job(replace(task, noise=None), problems)
+        strata, decision = problems[0].blocks[0].axis, problems[0].decision
+        alone = [
+            replace(
+                problem,
+                blocks=(space.block(self.study, one_replicate(strata, number)),),  # type: ignore[attr-defined]
+                decision=replace(decision, means=decision.means[:, number]),
+            )
+            for number in numbers
+        ]
+        return _Job(replace(task, noise=None), alone)
+
+
+def _stacks(problem: Problem) -> bool:
+    return type(problem) is Problem and problem.linear
+
+
+def _anchored(values: np.ndarray, exact: np.ndarray) -> np.ndarray:
+    """Replicates share most of their numerical error with the study's own row, the first, which takes it out."""
+    worst, bsv, log_p = np.moveaxis(values, -1, 0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        ratio, shift = np.nan_to_num(exact[..., 0] / bsv[0], nan=1), np.nan_to_num(exact[..., 1] - log_p[0])
+    return np.stack([worst, np.minimum(bsv * ratio, worst), np.minimum(log_p + shift, 0)], axis=-1)[1:]
+
+
+def replicated(
+    table: pd.DataFrame,
+    study: Study,
+    spaces: Sequence[Space],
+    tasks: Sequence[Task],
+    count: int,
+    workers: Workers,
+) -> tuple[np.ndarray, list[Any], list[str]]:
+    """Return the worst case, BSV and log P by replicate and row of a scan; each space's modifiers; and any failures."""
+    named = list(dict.fromkeys(name for task in tasks for name in task.problem.cells.covariates))
+    bootstrap = _Bootstrap(study, Replicates(study, named, count, tasks[0].settings.seed))
+    exact = table[["bsv", "log_p_reversal", "mcse"]].to_numpy(float).reshape(len(tasks), -1, 3)
+    here, items = replace(workers, executor=None), list(zip(spaces, tasks, exact, strict=True))
+    values, modifiers = zip(*here.map(bootstrap.at_once, items, "Bootstrapping", "serial"), strict=True)
+
+    left = [(i, np.flatnonzero(np.isnan(own[..., 0]).any(axis=1))) for i, own in enumerate(values)]
+    left, failures, size = [(i, numbers) for i, numbers in left if len(numbers)], [], max(AT_ONCE // count, 1)
+    many = exact.shape[1] * sum(len(numbers) for _, numbers in left) > PROCESS_WORK
+    local: Local = "processes" if many else "serial"
+    for part in (left[start : start + size] for start in range(0, len(left), size)):
+        jobs = [bootstrap.job(spaces[i], tasks[i], numbers) for i, numbers in part]
+        results = workers.map(_Job.__call__, jobs, "Bootstrapping", local)
+        for (i, numbers), (found, failure) in zip(part, results, strict=True):
+            known = values[i][numbers]
+            values[i][numbers] = np.where(np.isnan(known), _anchored(found, exact[i]), known)
+            failures.append(failure)
+    return np.concatenate(values, axis=1), list(modifiers), failures
 
 
 def bootstrapped(
@@ -81,27 +176,9 @@ def bootstrapped(
     workers: Workers,
 ) -> tuple[pd.DataFrame, list[str]]:
     """Add percentile intervals and the stability of ranks to a scan, and say what they mean for it."""
-    named = list(dict.fromkeys(name for task in tasks for name in task.problem.cells.covariates))
-    replicates = Replicates(study, named, count, tasks[0].settings.seed)
-    local: Local = "processes" if count * len(table) > PROCESS_WORK else "serial"
-    results, modifiers, size = [], [], max(AT_ONCE // count, 1)
-    for start in range(0, len(tasks), size):
-        jobs = []
-        for space, task in zip(spaces[start : start + size], tasks[start : start + size], strict=True):
-            problems = replicated(study, space, task.problem, replicates)
-            modifiers.append([space.modifiers(problem) for problem in (task.problem, *problems)])
-            jobs.append(_Job(replace(task, noise=None), space.denoised(task.problem, problems)))
-        results += workers.map(_Job.__call__, jobs, "Bootstrapping", local)
-    measured = np.concatenate([values for values, _ in results], axis=1)
-    original, (kept, notes) = measured[0].T, _successes(measured[1:], [failure for _, failure in results])
-
-    # Replicates use fewer draws, and the scan's own seed. So they share most of their Monte Carlo error with
-    # `original`, whose distance from the full-precision value takes it out.
+    measured, modifiers, failures = replicated(table, study, spaces, tasks, count, workers)
+    kept, notes = _successes(measured, failures)
     worst, bsv, log_p = kept.transpose(2, 0, 1)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        ratio = np.nan_to_num(table["bsv"].to_numpy() / original[1], nan=1)
-        shift = np.nan_to_num(table["log_p_reversal"].to_numpy() - original[2])
-    bsv, log_p = np.minimum(bsv * ratio, worst), np.minimum(log_p + shift, 0)
     rank = ranks(bsv, groups)
 
     columns = {}
@@ -137,14 +214,14 @@ def _successes(values: np.ndarray, failures: Sequence[str]) -> tuple[np.ndarray,
     return kept, [note]
 
 
-def heterogeneity(modifiers: Sequence[Sequence[np.ndarray | None]], tolerance: float) -> list[float]:
+def heterogeneity(modifiers: Sequence[np.ndarray | None], tolerance: float) -> list[float]:
     """Test each space's most adverse modifier against the most adverse that noise makes in any.
 
-    Each space has its modifiers in the study and then in every replicate, or None throughout.
+    Each space has its modifiers in the study and then in every replicate, a row each; or None.
     """
     scores = {}
     for index, own in enumerate(modifiers):
-        if own[0] is not None:
+        if own is not None:
             values = np.array(own)
             values[1:] -= values[0]
             # If the effect is constant, the study is one more draw of noise, so it enters the spread as they do.

@@ -54,11 +54,17 @@ class Space:
         raise NotImplementedError
 
     def denoised(self, original: Problem, replicates: list[Problem]) -> list[Problem]:
-        """Return replicates that scatter about the truth, where those of the study would not."""
+        """Return replicates that scatter about the truth, where those of the study would not.
+
+        Those of a linear space come as one problem, with a first axis in its strata's sums and a last in its means.
+        """
         return replicates
 
     def modifiers(self, problem: Problem) -> np.ndarray | None:
-        """Return what would be 0 if the effect were the same for everyone, where a reversal needs it not to be."""
+        """Return what would be 0 if the effect were the same for everyone, where a reversal needs it not to be.
+
+        For a problem that holds many replicates, return a row for each.
+        """
         return None
 
 
@@ -179,7 +185,8 @@ class Stratified(Space):
 def stratum_weights(aggregate: str, share: np.ndarray, free: np.ndarray) -> np.ndarray:
     """Weigh the free strata in a divergence."""
     weight = free * (share if aggregate == "population" else 1.0)
-    return weight if aggregate == "sum" or not free.any() else weight / weight.sum()
+    total = weight.sum(axis=-1, keepdims=True)
+    return weight if aggregate == "sum" else weight / np.where(total > 0, total, 1)
 
 
 def residual_sd(study: Study, arm: int) -> float:

@@ -36,7 +36,7 @@ class CovariateShift(Stratified):
     stage = 2
 
     def block(self, study: Study, strata: Strata) -> Block:
-        return Shares(self, "p", "the share", strata, strata.sums.share, np.ones(len(strata)))
+        return Shares(self, "p", "the share", strata, strata.sums.share.ravel(), np.ones(len(strata)))
 
     def perturb(self, block: Block, cells: Sums, move: Any, own: Any) -> Sums:
         growth = 1 + move / block.assumed[own]
@@ -52,43 +52,45 @@ class CovariateShift(Stratified):
 
     def modifiers(self, problem: Problem) -> np.ndarray | None:
         """Return how far towards a reversal each stratum's effect lies from the estimate, where it can be tested."""
-        return -differences(problem)[problem.blocks[0].axis.smaller_arm >= THIN_ARM]
+        return -differences(problem)[..., np.atleast_2d(problem.blocks[0].axis.smaller_arm)[0] >= THIN_ARM]
 
     def denoised(self, original: Problem, replicates: list[Problem]) -> list[Problem]:
-        root = np.sqrt(original.assumed)
-        kept = kept_parts(root * differences(original), [root * differences(each) for each in replicates])
-        return [_shrunk(replicate, part) for replicate, part in zip(replicates, kept, strict=True)]
+        root, (together,) = np.sqrt(original.assumed), replicates
+        return [_shrunk(together, kept_parts(root * differences(original), root * differences(together)))]
 
 
-def kept_parts(seen: np.ndarray, patterns: list[np.ndarray]) -> list[float]:
+def kept_parts(seen: np.ndarray, patterns: Any) -> np.ndarray:
     """People's effects differ by noise already, and a replicate adds as much again.
 
     So each replicate keeps its pattern of effects, at the size that the true differences would need for one
     replicate's noise to make them look as large as the study's do. That is 0 if the noise alone is enough.
     """
-    found = []
-    for pattern, other in zip(patterns, [patterns[-1], *patterns], strict=False):
-        noise, length = other - seen, np.linalg.norm(pattern) or 1.0
-        along = noise @ seen / (np.linalg.norm(seen) or 1.0)
-        room = along**2 + seen @ seen - noise @ noise
-        found.append(max(np.sqrt(room) - along, 0) / length if room > 0 else 0.0)
-    return found
+    noise, length = np.roll(patterns, 1, axis=0) - seen, np.linalg.norm(patterns, axis=1)
+    along = noise @ seen / (np.linalg.norm(seen) or 1.0)
+    room = along**2 + seen @ seen - (noise**2).sum(axis=1)
+    return (room > 0) * (np.sqrt(room.clip(0)) - along).clip(0) / np.where(length > 0, length, 1)
 
 
 def differences(problem: Problem) -> np.ndarray:
     """Return how each stratum's effect differs from the whole's, on the study's own scale."""
-    return problem.blocks[0].tangent(about_estimate(problem.decision).weights @ problem.reach)
+    sums = problem.blocks[0].axis.sums
+    effects = about_estimate(problem.decision).margin(*((mean / sums.share).T for mean in sums.means)).T
+    return effects - (effects * sums.share).sum(axis=-1, keepdims=True)
 
 
 def about_estimate(decision: Decision) -> Decision:
-    allowed = decision.contrast.allows(decision.means).all()
-    return replace(decision, delta=decision.estimate) if allowed else decision
+    allowed, estimate = (
+        decision.contrast.allows(decision.means).all(axis=0),
+        decision.contrast(*decision.means),
+    )
+    delta: Any = np.where(allowed, estimate, decision.delta)[()]
+    return replace(decision, delta=delta)
 
 
-def _shrunk(problem: Problem, kept: float) -> Problem:
+def _shrunk(problem: Problem, kept: np.ndarray) -> Problem:
     """Move the strata's treated means so that their effects keep only this part of their differences."""
     (block,) = problem.blocks
     sums = block.axis.sums
-    excess = (1 - kept) * problem.decision.sign * differences(problem) * sums.share
+    excess = (1 - kept[:, None]) * problem.decision.sign * differences(problem) * sums.share
     axis = replace(block.axis, sums=sums._replace(b1=sums.b1 - excess))
     return replace(problem, blocks=(replace(block, axis=axis),))

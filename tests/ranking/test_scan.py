@@ -93,9 +93,10 @@ def test_failed_replicates_are_reported(rows, failing):
 
     class Fragile(BuiltIn):
         def law(self, block):
-            if not np.allclose(block.assumed, own, rtol=1e-12) and next(calls) < failing:
+            replicate = len(block.assumed) == 2 and not np.allclose(block.assumed, own, rtol=1e-12)
+            if replicate and next(calls) < failing:
                 raise ValueError("The prior broke.")
-            return bs.priors.Dirichlet().law(block)
+            return bs.priors.Dirichlet(alpha=0.4).law(block)  # too skewed to take the replicates together
 
     expect = (
         pytest.warns(UserWarning, match=r"1 of 20.*broke")
@@ -103,7 +104,9 @@ def test_failed_replicates_are_reported(rows, failing):
         else pytest.raises(ValueError, match=r"10 of 20.*broke")
     )
     with expect:
-        bs.scan(study, SPACES[:1], {"fragile": Fragile()}, draws=100, bootstrap=20)
+        bs.scan(
+            study, SPACES[:1], {"fragile": Fragile()}, delta=study.estimate + 1e-4, draws=100, bootstrap=20
+        )
 
 
 def test_bad_requests_are_refused_before_any_work(simulation):
