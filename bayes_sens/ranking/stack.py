@@ -12,8 +12,8 @@ import numpy as np
 from bayes_sens.core.blocks import Block
 from bayes_sens.core.problem import STEP, Problem
 from bayes_sens.optimize import dual
-from bayes_sens.priors.builtin import BuiltIn
-from bayes_sens.priors.laws import BetaLaw, DirichletLaw, Law, NormalLaw
+from bayes_sens.priors.choice import Chosen
+from bayes_sens.priors.laws import DirichletLaw, Law
 from bayes_sens.sampling import together
 from bayes_sens.study import Study
 
@@ -95,7 +95,7 @@ class Stack:
         found = np.select(cases, [1, np.exp(-np.where(needed, divergence, 0)), 0], np.nan)
         return np.where((found == 0) & needed, np.nan, found)  # 0 stands for no reversal
 
-    def values(self, prior: Any, draws: int, seed: int, exact: np.ndarray) -> np.ndarray:
+    def values(self, prior: Chosen, draws: int, seed: int, exact: np.ndarray) -> np.ndarray:
         """Return each row's worst case, BSV and log P(reversal). `exact` has the study's BSV, log P and mcse."""
         found = np.full((len(self.excess), 3), np.nan)
         if not (law := self._law(prior)):
@@ -114,15 +114,13 @@ class Stack:
         near = np.allclose(found[0, 1:], exact[:2], 0, [NEAR_BSV * exact[0] + 4 * exact[2], NEAR_LOG_P])
         return np.where(np.isnan(found).any(axis=1, keepdims=True) | (not (shares or near)), np.nan, found)
 
-    def _law(self, prior: Any) -> Law | None:
+    def _law(self, chosen: Chosen) -> Law | None:
         """Return the prior's law with a row of each parameter for each row, or one that serves them all."""
-        if not isinstance(prior, BuiltIn):
-            return None
-        own = prior.law(self.original.blocks[0])
-        if type(own) not in (DirichletLaw, BetaLaw, NormalLaw):
+        (own,) = chosen.laws
+        if own is None or not together.serves(own):
             return None
         try:
-            parts = [self.rows(part) for part in _parameters(prior.law(self.block))]
+            parts = [self.rows(part) for part in _parameters(chosen.priors[0].law(self.block))]
         except (ValueError, IndexError):
             return None
         if not np.allclose([part[0] for part in parts], _parameters(own), 1e-9, 0):

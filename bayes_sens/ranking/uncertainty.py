@@ -17,6 +17,7 @@ from bayes_sens.core.problem import Problem
 from bayes_sens.ranking.rows import Task
 from bayes_sens.ranking.stack import Stack
 from bayes_sens.ranking.workers import Local, Workers
+from bayes_sens.sampling import together
 from bayes_sens.spaces import Space
 from bayes_sens.study import Study
 from bayes_sens.study.replicates import Replicates, one_replicate
@@ -91,19 +92,17 @@ class _Bootstrap:
 
     def at_once(self, item: tuple[Space, Task, np.ndarray]) -> tuple[np.ndarray, Any]:
         """Return the values by replicate and prior that a Stack gives, and the modifiers, the study's first."""
-        (space, task, exact), stack = item, None
-        values = np.full((self.replicates.count, len(exact), 3), np.nan)
-        modifiers = space.modifiers(task.problem)
-        if modifiers is None and not _stacks(task.problem):
-            return values, None
-        problems = self.problems(space, task.problem)
+        space, task, exact = item
+        problem, values = task.problem, np.full((self.replicates.count, len(exact), 3), np.nan)
+        served = any(together.serves(prior.laws[0]) for prior in task.priors.values())
+        served &= _stacks(problem) and task.settings.method in ("auto", "tilted")
+        modifiers: Any = space.modifiers(problem)
+        problems = self.problems(space, problem) if served or modifiers is not None else []
         if modifiers is not None:
-            modifiers = np.vstack([modifiers, *map(space.modifiers, problems)])  # type: ignore[list-item]
-        if _stacks(task.problem) and task.settings.method in ("auto", "tilted"):
-            stack = Stack.of(self.study, task.problem, *space.denoised(task.problem, problems))
-        for index, chosen in enumerate(task.priors.values()):
-            if stack:
-                found = stack.values(chosen.priors[0], REPLICATE_DRAWS, task.settings.seed, exact[index])
+            modifiers = np.vstack([modifiers, *map(space.modifiers, problems)])
+        if served and (stack := Stack.of(self.study, problem, *space.denoised(problem, problems))):
+            for index, prior in enumerate(task.priors.values()):
+                found = stack.values(prior, REPLICATE_DRAWS, task.settings.seed, exact[index])
                 values[:, index] = _anchored(found, exact[index])
         return values, modifiers
 

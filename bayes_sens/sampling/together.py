@@ -10,7 +10,7 @@ from scipy.special import expit, log_ndtr, ndtr, roots_hermitenorm
 
 from bayes_sens.core.divergences import TINY, Divergence
 from bayes_sens.optimize.roots import falling_roots
-from bayes_sens.priors.laws import BetaLaw, DirichletLaw
+from bayes_sens.priors.laws import BetaLaw, DirichletLaw, NormalLaw
 from bayes_sens.sampling.tilted.dirichlet import gammas
 
 SCORES, MASSES = roots_hermitenorm(16)
@@ -27,6 +27,10 @@ class Linear(NamedTuple):
     assumed: np.ndarray
     weight: np.ndarray
     metric: Divergence
+
+
+def serves(law: Any) -> bool:
+    return type(law) in (DirichletLaw, BetaLaw, NormalLaw)
 
 
 def values_per_row(law: Any, draws: int) -> int:

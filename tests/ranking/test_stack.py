@@ -28,7 +28,7 @@ FEW, MANY = ["age", "sex"], ["age", "education"]
         ({}, bs.OutcomeShift(arm=1, by=FEW, where={"race": 0}), bs.priors.Beta(concentration=20), 0.05),
         ({"outcome": "wt82_71"}, bs.OutcomeShift(arm="both", by=FEW, aggregate="sum"), None, 0),
         ({}, bs.Confounding(), None, 0.16),  # some replicates are reversed already
-        ({"estimand": "att"}, bs.Confounding(by=FEW), bs.priors.TruncatedNormal(sigma=0.2), 0),
+        ({"estimand": "att"}, bs.Confounding(by=FEW), bs.priors.TruncatedNormal(sigma=0.2), 0.1),
         ({"outcome": "wt82_71"}, bs.Confounding(by=FEW, additive=True), None, 0),
     ],
     ids=str,

@@ -21,6 +21,7 @@ SPACES = [
     *bs.CovariateShift.subsets(X, sizes=[1]),
     bs.OutcomeShift(arm=1, by=["x2"]),
     bs.Confounding(by=["x1"]),
+    bs.Joint([bs.Confounding(), bs.OutcomeShift(arm=1)]),  # its replicates go to the workers one by one
 ]
 
 
@@ -72,7 +73,8 @@ def interrupt():
     os.kill(os.getpid(), signal.SIGINT)
 threading.Thread(target=interrupt, daemon=True).start()
 try:
-    bs.scan(study, bs.Confounding.subsets(["x1", "x2"]) * 100, draws=100, bootstrap=100_000)
+    priors = {"one replicate at a time": bs.priors.LogNormal()}
+    bs.scan(study, bs.Confounding.subsets(["x1", "x2"]) * 10, priors, draws=100, bootstrap=10_000)
 except KeyboardInterrupt:
     print(len(multiprocessing.active_children()))
 """
@@ -106,7 +108,7 @@ def test_importing_pymc_and_arviz_in_threads_leaves_no_filter():
 import sys, warnings, bayes_sens as bs
 from concurrent.futures import ThreadPoolExecutor
 study = bs.Study.from_estimates(bs.datasets.simulation_table(), covariates=["x1", "x2", "x3", "x4"])
-bsv, space, prior = bs.bsv, bs.Confounding(), bs.priors.LogNormal()
+bsv, space, prior = bs.bsv, bs.Confounding(), lambda context: bs.priors.LogNormal()(context)
 before = list(warnings.filters)
 assert "pymc" not in sys.modules
 with ThreadPoolExecutor(2) as pool:

@@ -12,12 +12,15 @@ from pymc.distributions.transforms import _default_transform
 from pymc.printing import str_for_dist
 from pytensor import ifelse
 from pytensor.graph.basic import Apply, clone
+from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar.basic import Clip, Maximum, Minimum
 from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
+
+vectorizes = _vectorize_node.register
 
 # Their modules differ between PyTensor 2 and 3.
 Cholesky = type(pt.linalg.cholesky(pt.matrix()).owner.op.core_op)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
-from pytensor.graph.replace import _vectorize_node
 from pytensor.tensor import as_tensor
+
+from bayes_sens.priors.custom.internals import vectorizes
 
 
 class Balance(Op):
@@ -31,6 +32,6 @@ class Balance(Op):
         return [self(inputs[0], output_grads[0])]
 
 
-@_vectorize_node.register(Balance)
+@vectorizes(Balance)
 def _with_rows(op: Balance, node: Any, *inputs: Any) -> Apply:
     return op.make_node(*inputs)
