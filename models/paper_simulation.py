@@ -129,7 +129,7 @@ def figure_4(tables):
 def figure_ranking(number, table):
     figure = Figure((13, 2 + 0.3 * len(table) / 2), layout="constrained")
     for part, (title, rows) in zip(figure.subfigures(2), by_threshold(table), strict=True):
-        bs.plots.ranking(rows, top=len(rows), ax=part.subplots(1, 3))
+        bs.plots.ranking(rows, top=len(rows), every=True, ax=part.subplots(1, 3))
         part.suptitle(title)
     figure.savefig(options.folder / f"figure_{number}.png")
 

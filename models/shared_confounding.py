@@ -24,10 +24,9 @@ SHARED, OWN = 0.2, 0.1  # standard deviations of log eps
 
 def shared_confounder(context):
     shared = pm.Normal("shared", 0, SHARED)
-    eps = pm.math.exp(shared + pm.Normal("own", 0, OWN, dims=context.dims))
-    return pm.math.stack([eps[0], 1 / eps[1]])  # the space's coordinates are r0 = eps0 and r1 = 1 / eps1
+    return pm.math.exp(shared + pm.Normal("own", 0, OWN, dims=context.dims))
 
 
-result = bs.bsv(study, space, shared_confounder)
+result = bs.bsv(study, space, bs.priors.Eps(shared_confounder))
 independent = bs.bsv(study, space, bs.priors.TruncatedNormal(sigma=np.hypot(SHARED, OWN)))  # a like spread
 print(result, independent, sep="\n\n")

@@ -124,3 +124,13 @@ def test_paper_diabetes(run, tmp_path, capsys):
         bs.datasets.diabetes_counts(),
     )
     assert prior.loc["pounds", "patients"] == counts.query("weight != 'NotRecorded'")["patients"].sum()
+
+
+@pytest.mark.filterwarnings("ignore:.*(ArviZ|Numba|numba)")
+def test_pooled_effects_vary_less_than_the_strata_s_own(run):
+    script = run("pooled_effects", 300)
+    study, posterior, by = script["study"], script["posterior"], script["covariates"]
+    effects = (posterior["mu1"] - posterior["mu0"]).to_numpy()[..., script["stratum"]].mean(axis=-1)
+    assert study.interval() == pytest.approx(np.quantile(effects, [0.025, 0.975]))
+    own = script["data"].groupby([*by, "qsmk"], observed=True)["gained_5kg"].mean().unstack()
+    assert study.strata(by)["effect"].std() < (own[1] - own[0]).std() / 2

@@ -28,9 +28,11 @@ def parser() -> ArgumentParser:
     _scan(demo, delta=0.1)
     flags.output(demo)
 
-    analyze = command("analyze", "estimate an effect from a file, and scan the assumptions behind it")
+    analyze = command(
+        "analyze", "estimate an effect from a file, and say how likely the decision is to be wrong"
+    )
     _study(analyze)
-    _scan(analyze, delta=0.0)
+    _scan(analyze, delta=None)
     flags.output(analyze)
     flags.reader(analyze.add_argument_group("reading the file"))
     _evidence(analyze)
@@ -40,7 +42,7 @@ def parser() -> ArgumentParser:
 
 
 def _study(command: ArgumentParser) -> None:
-    group = flags.columns(command)
+    group = flags.columns(command, ("raise", "drop", "model"))
     add = group.add_argument
     flags.names(group, "--covariates", "the columns to adjust for", required=True)
     flags.names(
@@ -52,8 +54,25 @@ def _study(command: ArgumentParser) -> None:
         default=[],
     )
     add(
-        "--estimator", choices=("imputation", "ipw", "aipw"), default="imputation", help="default: imputation"
+        "--event",
+        metavar="LEVEL",
+        help="the level of a two-valued outcome that is the event, unless 1, yes or true",
     )
+    add(
+        "--terms",
+        choices=("auto", "main"),
+        default="auto",
+        help="add what the data demand (default), or main effects",
+    )
+    add(
+        "--estimator",
+        choices=("auto", "imputation", "ipw", "hajek", "aipw"),
+        default="auto",
+        help="auto is imputation",
+    )
+    add("--scale", choices=("difference", "ratio"), default="difference", help="default: difference")
+    add("--trim", type=float, metavar="P", help="keep the people with a propensity from P to 1 - P")
+    add("--extrapolate", action="store_true", help="accept arms that do not overlap")
     add(
         "--estimand",
         choices=("ate", "att"),
@@ -62,7 +81,8 @@ def _study(command: ArgumentParser) -> None:
     )
     add("--weights", metavar="COLUMN", help="counts of people, or sampling weights")
     _weight_type(group, "--weight-type")
-    add("--cluster", metavar="COLUMN", help="clusters, for the interval and the bootstrap")
+    add("--cluster", metavar="COLUMN", help="the units that were sampled, if not people")
+    add("--survey-strata", metavar="COLUMN", help="the strata that they were sampled in")
 
 
 def _weight_type(group: Any, flag: str) -> None:
@@ -71,23 +91,24 @@ def _weight_type(group: Any, flag: str) -> None:
     )
 
 
-def _scan(command: ArgumentParser, *, delta: float) -> None:
-    group = command.add_argument_group("the scan")
-    add = group.add_argument
-    add(
+def _scan(command: ArgumentParser, *, delta: float | None) -> None:
+    default = "no effect" if delta is None else delta
+    command.add_argument_group("the decision").add_argument(
         "--delta",
         type=float,
         default=delta,
         metavar="D",
-        help=f"the effect at which the decision changes (default: {delta:g})",
+        help=f"the effect at which it changes (default: {default})",
     )
-    flags.names(group, "--scan", "the covariates to form strata from (default: all that have strata)")
+    group = command.add_argument_group("the rankings, which --details, --output and --report hold")
+    add = group.add_argument
+    add("--details", action="store_true", help="print them after the verdict")
+    flags.names(group, "--scan", "the covariates to scan (default: all)")
     add("--sizes", nargs="+", type=int, default=[1, 2], metavar="N", help="how many at a time (default: 1 2)")
     add("--pool", type=int, default=0, metavar="N", help="join strata with under N people in an arm")
     add(
         "--bootstrap",
         type=int,
-        default=100,
         metavar="N",
         help="replicates for the intervals (default: 100; 0 for none)",
     )
@@ -95,7 +116,7 @@ def _scan(command: ArgumentParser, *, delta: float) -> None:
 
 
 def _evidence(command: ArgumentParser) -> None:
-    group = command.add_argument_group("a prior on covariate shift from outside evidence")
+    group = command.add_argument_group("a prior on the population from outside evidence")
     add = group.add_argument
     add("--evidence", metavar="FILE", help="rows from other populations")
     flags.names(

@@ -1,7 +1,5 @@
 """What each command does: read, call the library, print and write."""
 
-import math
-import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,8 +18,6 @@ from bayes_sens.datasets import nhefs
 from bayes_sens.files.layout import MissingColumnError
 from bayes_sens.study import Study
 
-LONG_RUN = 20_000  # sets of covariates times replicates
-
 DEMO: dict[str, Any] = {
     "treatment": "qsmk",
     "outcome": "gained_5kg",
@@ -37,7 +33,7 @@ DEMO: dict[str, Any] = {
         "wt71",
     ],
     "bins": {"age": [45, 60]},
-    "missing": "drop",
+    "missing": "model",
 }
 
 
@@ -47,21 +43,24 @@ def run(options: Namespace) -> None:
 
 
 def _demo(options: Namespace) -> None:
-    story = "NHEFS: does quitting smoking (qsmk) raise the risk of gaining over 5 kg (gained_5kg)?"
+    story = "Does quitting smoking (qsmk) raise the risk of gaining over 5 kg (gained_5kg) enough to act on?"
     _scan(Study.from_data(nhefs(), **DEMO), options, opening=[Summary(story, [])])
 
 
 def _analyze(options: Namespace) -> None:
-    columns = [options.treatment, options.outcome, *options.covariates, options.weights, options.cluster]
+    columns = [options.treatment, options.outcome, *options.covariates, options.weights]
+    design = [name for name in (options.cluster, options.survey_strata) if name]
     bins = dict(options.bins)
     if len(bins) < len(options.bins):
         raise ValueError("--bins names a covariate twice. Give all its cut points at once, as in age=45,60.")
-    data = read(
-        options.file, columns, options, categorical=[*options.categorical, *filter(None, [options.cluster])]
-    )
-    names = "treatment outcome covariates categorical estimator estimand weights weight_type cluster missing"
+    data = read(options.file, [*columns, *design], options, categorical=[*options.categorical, *design])
     study = Study.from_data(
-        data, bins=bins, treated=level(data, options.treatment, options.treated), **picked(options, names)
+        data,
+        bins=bins,
+        treated=level(data, options.treatment, options.treated),
+        event=level(data, options.outcome, options.event),
+        **picked(options, "treatment outcome covariates categorical terms estimator estimand scale missing"),
+        **picked(options, "weights weight_type cluster survey_strata trim extrapolate"),
     )
     _scan(study, options, evidence=_evidence(study, data, options))
 
@@ -69,25 +68,23 @@ def _analyze(options: Namespace) -> None:
 def _scan(study: Study, options: Namespace, *, evidence: Any = None, opening: Sequence[Summary] = ()) -> None:
     from bayes_sens.report import analyze
 
-    subsets = sum(math.comb(len(options.scan or study.stratifiers), max(size, 0)) for size in options.sizes)
-    if subsets * options.bootstrap > LONG_RUN and sys.stderr.isatty():
-        print(
-            f"Scanning {subsets:,} sets of covariates in {options.bootstrap:,} replicates takes a while. "
-            "--scan, --sizes 1 and --bootstrap 0 are quicker.",
-            file=sys.stderr,
-        )
     analysis = analyze(
         study,
         evidence=evidence,
         random_seed=options.seed,
         **picked(options, "delta scan sizes pool bootstrap draws"),
     )
-    page = None
-    if options.report:
-        from bayes_sens.report.page import analysis_page
-
-        page = analysis_page(analysis)
-    finish(options, [*opening, *analysis._summaries()], analysis.table, page)
+    summaries = [
+        *opening,
+        *analysis._summaries(),
+        *(analysis.details._summaries() if options.details else ()),
+    ]
+    finish(
+        options,
+        summaries,
+        analysis.table if options.output else None,
+        analysis.page() if options.report else None,
+    )
 
 
 def _evidence(study: Study, rows: pd.DataFrame, options: Namespace) -> Any:
@@ -104,7 +101,7 @@ def _evidence(study: Study, rows: pd.DataFrame, options: Namespace) -> Any:
         return None
     given = [text.partition("=") for text in options.evidence_columns]
     columns = {name: column or name for name, _, column in given} or {
-        name: name for name in options.scan or study.stratifiers
+        name: name for name in study.stratifiers if name in (options.scan or [name])
     }
     recoded = [name for name, _, _ in options.evidence_recode]
     if unknown := [name for name in (*columns, *recoded) if name not in study.stratifiers]:
@@ -131,7 +128,7 @@ def _evidence(study: Study, rows: pd.DataFrame, options: Namespace) -> Any:
             group=group or None,
             columns=columns,
             recode=recode,
-            missing=options.missing,
+            missing="raise" if options.missing == "raise" else "drop",
             **picked(options, "concentration weights weight_type counts", "evidence_"),
         )
 

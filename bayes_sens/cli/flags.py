@@ -10,7 +10,7 @@ def names(group: Any, flag: str, text: str, metavar: str = "COLUMN", **more: Any
     group.add_argument(flag, nargs="+", action="extend", metavar=metavar, help=text, **more)
 
 
-def columns(command: ArgumentParser) -> Any:
+def columns(command: ArgumentParser, missing: tuple[str, ...] = ("raise", "drop")) -> Any:
     command.add_argument("file", metavar="FILE", help="a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file")
     group = command.add_argument_group("the study")
     add = group.add_argument
@@ -18,11 +18,12 @@ def columns(command: ArgumentParser) -> Any:
     add("--outcome", required=True, metavar="COLUMN", help="a column of numbers, or of yes and no")
     add("--treated", metavar="LEVEL", help="the treated level, unless it is 1, yes or true")
     names(group, "--categorical", "covariates to read as categories whatever they hold", default=[])
+    model = ", or model the outcomes that are missing" if "model" in missing else ""
     add(
         "--missing",
-        choices=("raise", "drop"),
+        choices=missing,
         default="raise",
-        help="stop at incomplete rows (default), or drop them",
+        help=f"stop at incomplete rows (default), or drop them{model}",
     )
     return group
 

@@ -61,9 +61,11 @@ def _same_file(one: str, other: str) -> bool:
     return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
 
 
-def finish(options: Namespace, summaries: Sequence[Summary], table: pd.DataFrame, page: str | None) -> None:
+def finish(
+    options: Namespace, summaries: Sequence[Summary], table: pd.DataFrame | None, page: str | None
+) -> None:
     """Write the files once everything is computed, and before a closed pipe can stop the run."""
-    if options.output:
+    if table is not None and options.output:
         write_table(table, options.output)
     if page is not None:
         write_text(page, options.report)

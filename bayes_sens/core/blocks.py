@@ -56,6 +56,7 @@ class Block:
     sums_to_one: ClassVar[bool] = False
     logarithmic: ClassVar[bool] = False  # whether its natural units are best drawn on a log axis
     unit: ClassVar[str] = ""
+    units: ClassVar[str] = ""  # a sentence that explains them, where their names do not
 
     def __post_init__(self) -> None:
         for name, bound in zip(("lower", "upper"), self.bounds, strict=True):
@@ -247,6 +248,10 @@ class Departures(Block):
 
 class Shifts(Departures):
     stem, unit, holds = "shift", " SD", "shifts in standard deviations: use Normal"
+    units = (
+        "shift0 is how far the treated people's mean outcome without treatment lies from the model's, and "
+        "shift1 the same for the controls with treatment, in residual standard deviations (SD)."
+    )
 
     def scaled(self, point: np.ndarray, times: Any, exp: Callable[[Any], Any] = np.exp) -> Any:
         """Return a violation like `point`, and `times` as strong."""
@@ -261,6 +266,10 @@ class Ratios(Departures):
     """r0 = eps0 and r1 = 1 / eps1, in which the means are linear."""
 
     stem, bounds, logarithmic, holds = "eps", (0.0, np.inf), True, "ratios: use TruncatedNormal or LogNormal"
+    units = (
+        "eps0 is the mean outcome without treatment among the treated over that among like controls, and "
+        "eps1 is the same ratio with treatment. Both are 1 without confounding."
+    )
 
     def in_units(self, a: np.ndarray) -> np.ndarray:
         return self.derived(self.by_variable(a))["eps"].reshape(a.shape)

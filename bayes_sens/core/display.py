@@ -2,13 +2,14 @@
 
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
 import pandas as pd
 
 MAX_ROWS_SHOWN = 20
+WIDTH = 100
 
 
 def format_number(value: float, error: float = 0.0) -> str:
@@ -53,29 +54,49 @@ class Summary:
     title: str
     sentences: Sequence[str]
     table: pd.DataFrame | None = None
+    after: Sequence[str] = ()  # sentences that follow the table
+    prose: bool = False  # whether the table's first column holds phrases, which wrap
 
     def text(self) -> str:
-        lines = [self.title, *(textwrap.fill(sentence, 100) for sentence in self.sentences)]
-        if self.table is not None:
+        lines = [self.title, *(textwrap.fill(sentence, WIDTH) for sentence in self.sentences)]
+        if self.table is not None and self.prose:
+            lines += ["", *_wrapped(self.table), ""]
+        elif self.table is not None:
             lines.append(self.table.to_string(max_rows=MAX_ROWS_SHOWN, float_format=format_number))
-        return "\n".join(lines)
+        return "\n".join([*lines, *(textwrap.fill(sentence, WIDTH) for sentence in self.after)])
 
     def html(self) -> str:
         parts = [f"<strong>{escape(self.title)}</strong>", *(f"<p>{escape(s)}</p>" for s in self.sentences)]
         if self.table is not None:
-            parts.append(self.table.to_html(max_rows=MAX_ROWS_SHOWN, float_format=format_number, border=0))
+            with pd.option_context("display.max_colwidth", None):
+                parts.append(
+                    self.table.to_html(max_rows=MAX_ROWS_SHOWN, float_format=format_number, border=0)
+                )
+        parts += [f"<p>{escape(sentence)}</p>" for sentence in self.after]
         # The classes keep a notebook from reading a label such as $x_$ as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+def _wrapped(table: pd.DataFrame) -> Iterator[str]:
+    rows = [(table.index.name, *table.columns), *table.itertuples(name=None)]
+    first, last = (max(len(row[column]) for row in rows) + 2 for column in (0, 2))
+    for name, phrase, value in rows:
+        top, *rest = textwrap.wrap(phrase, WIDTH - first - last)
+        yield f"{name:<{first}}{top:<{WIDTH - first - last}}{value:>{last}}"
+        yield from (" " * first + line for line in rest)
+
+
 class Displayed:
-    """Gives a result its text and HTML reprs from one `_summary`."""
+    """Gives a result its text and HTML reprs from one `_summary`, or from several."""
 
     def _summary(self) -> Summary:
         raise NotImplementedError
 
+    def _summaries(self) -> list[Summary]:
+        return [self._summary()]
+
     def __repr__(self) -> str:
-        return self._summary().text()
+        return "\n\n".join(summary.text() for summary in self._summaries())
 
     def _repr_html_(self) -> str:
-        return self._summary().html()
+        return "<br>".join(summary.html() for summary in self._summaries())

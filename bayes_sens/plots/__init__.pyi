@@ -5,6 +5,7 @@ from .plane import boundary
 from .r2 import r2_contour
 from .scans import by_dimension, ranking
 from .subgroups import balance, forest, selections, tree
+from .verdict import overlap, sources, strength
 
 __all__ = [
     "balance",
@@ -14,10 +15,13 @@ __all__ = [
     "data",
     "eps_contour",
     "forest",
+    "overlap",
     "r2_contour",
     "ranking",
     "selections",
     "shares",
+    "sources",
+    "strength",
     "tau",
     "tree",
 ]

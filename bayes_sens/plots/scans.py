@@ -9,7 +9,7 @@ from matplotlib.ticker import NullLocator
 
 from bayes_sens.core.checks import whole
 from bayes_sens.plots import canvas
-from bayes_sens.plots.rows import doubt, ranked, row_names
+from bayes_sens.plots.rows import alike, doubt, ranked, row_names
 
 _COLUMNS = [
     "space",
@@ -24,10 +24,14 @@ _COLUMNS = [
 ]
 
 
-def ranking(table: pd.DataFrame, *, top: int = 15, ax: canvas.Panels | None = None) -> np.ndarray:
+def ranking(
+    table: pd.DataFrame, *, top: int = 15, every: bool = False, ax: canvas.Panels | None = None
+) -> np.ndarray:
     """Draw the worst case, the BSV and P(reversal) side by side (Dhawan et al. 2026, figure 5).
 
-    Lines are bootstrap intervals, if the scan has them. A star marks a row that rests on a thin stratum.
+    Lines are bootstrap intervals, if the scan has them. A star marks a row that rests on a thin stratum. Where the
+    worst cases of one assumption barely differ there is no ranking, and the row nearest to a constant violation
+    stands for all.
 
     Parameters
     ----------
@@ -35,8 +39,16 @@ def ranking(table: pd.DataFrame, *, top: int = 15, ax: canvas.Panels | None = No
         From `scan`. Each prior gets a colour, and the first sets the order.
     top
         The most spaces to draw, from the highest BSV.
+    every
+        Draw the rows even where their worst cases barely differ.
     ax
         Three axes.
+
+    Examples
+    --------
+    >>> table = bs.scan(study, bs.CovariateShift.subsets(["age", "sex"]), delta=0.15)
+    >>> len(bs.plots.data(bs.plots.ranking(table, top=2)))
+    2
     """
     canvas.require(table, [*_COLUMNS, "thin"], "scan")
     table = table.reset_index(drop=True).drop_duplicates(["space", "prior"])
@@ -44,9 +56,13 @@ def ranking(table: pd.DataFrame, *, top: int = 15, ax: canvas.Panels | None = No
     priors = dict(list(table.groupby("prior", sort=False)))
     spaces = pd.concat(map(ranked, priors.values())).drop_duplicates("space")
     shown = spaces.head(whole("top", top, 1, 1000)).reset_index(drop=True)
+    if alike(table) and not every:
+        shown = (
+            spaces.nsmallest(1, "strata").assign(label=f"any of the {len(spaces):,}").reset_index(drop=True)
+        )
     drawn = shown[["space"]].reset_index(names="row").merge(table, on="space")
     width, height = canvas.rows_size(shown["label"], 9)
-    axes = canvas.panels(ax, drawn, (width, height + 0.3 * (len(priors) > 1)), 3)
+    axes = canvas.panels(ax, drawn, (width, max(height, 2.4) + 0.3 * (len(priors) > 1)), 3)
 
     scale = canvas.ProbabilityScale(drawn["log_p_reversal"])
     _dots(axes[0], drawn.drop_duplicates("space"), "worst_case", 0, np.asarray, canvas.WORST)
@@ -79,11 +95,11 @@ def _dots(ax: Axes, rows: pd.DataFrame, column: str, shift: float, place: Any, s
 
 
 def _caption(leading: pd.DataFrame, shown: pd.DataFrame, spaces: int) -> str:
-    parts = [f"Top {len(shown)} of {spaces:,}"] * (len(shown) < spaces)
+    parts = [f"Top {len(shown)} of {spaces:,}"] if 1 < len(shown) < spaces else []
     if "bsv_low" in shown:
         level = leading.attrs.get("level")
         parts.append(f"Lines: {f'{level:.0%} ' if level else ''}bootstrap intervals")
-    parts += ["* Rests on a thin stratum"] * bool(shown["thin"].any())
+    parts += ["* Rests on a thin stratum"] if shown["thin"].any() else []
     reason = doubt(leading) if spaces > 1 else ""
     return "\n".join(filter(None, [reason, ". ".join(parts)]))
 

@@ -1,6 +1,6 @@
 """A paragraph for a paper: what was estimated, and every convention that the numbers depend on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
@@ -10,11 +10,17 @@ import pandas as pd
 from bayes_sens.core.display import format_number, series
 from bayes_sens.core.wording import violations
 from bayes_sens.optimize import WorstCase
+from bayes_sens.report.verdict import TOGETHER, Verdict
 from bayes_sens.sampling import BSV, Adjusted
 from bayes_sens.study import Study
 from bayes_sens.study.estimators import ESTIMANDS
 from bayes_sens.study.summary import models
 
+CITED = {
+    "E-value": "the E-value (VanderWeele and Ding)",
+    "robustness value": "the robustness value (Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis)",
+    "Lambda": "the least Lambda that reverses the decision in Tan's marginal sensitivity model",
+}
 _SAMPLERS = {
     "tilted": "exponential tilting",
     "rejection": "rejection sampling",
@@ -48,14 +54,24 @@ def methods_paragraph(study: Study, result: WorstCase | BSV | Adjusted | pd.Data
             f"This result is of a study with the estimate {settings['estimate']:g}, and the study given has "
             f"{study.estimate:g}. Pass the study that it was computed from."
         )
-    sentences = decision(study, settings["delta"])
-    sentences += (
-        adjustment(study, [result]) if isinstance(result, Adjusted) else _examination(study, settings)
-    )
+    sentences = _decision(study, settings["delta"])
+    sentences += _adjustment(study, result) if isinstance(result, Adjusted) else _examination(study, settings)
     return " ".join(sentences)
 
 
-def decision(study: Study, delta: float) -> list[str]:
+def analysis_methods(verdict: Verdict, table: pd.DataFrame) -> str:
+    study = verdict.study
+    sentences = _decision(study, verdict.delta)
+    if verdict.adjusted:
+        sentences += _adjustment(study, verdict.adjusted[TOGETHER])
+        if assumed := [doubt.assumes for doubt in verdict.doubts.values() if doubt.assumes]:
+            sentences.append(f"Those priors say that {'; and that '.join(assumed)}.")
+    if measures := [CITED[name] for name in verdict.measures]:
+        sentences.append(f"We also report {series(measures)}.")
+    return " ".join([*sentences, *_examination(study, _settings(study, table))])
+
+
+def _decision(study: Study, delta: float) -> list[str]:
     side = "less" if study.estimate > delta else "more"
     effect = "a ratio" if study.scale == "ratio" else "an effect"
     return [
@@ -64,20 +80,16 @@ def decision(study: Study, delta: float) -> list[str]:
     ]
 
 
-def adjustment(study: Study, results: Sequence[Adjusted]) -> list[str]:
+def _adjustment(study: Study, result: Adjusted) -> list[str]:
     sentences = [
         f"With bayes_sens {version('bayes_sens')} we computed the probability of that, allowing for sampling error "
         f"through {study.require_uncertainty().words}."
     ]
-    if drawn := [result for result in results if result.mixture.problem.blocks]:
-        priors = {
-            f"for {block.space.title.lower()} ({block.space!r}), {result.mixture.prior.part(index).name}": None
-            for result in drawn
-            for index, block in enumerate(result.mixture.problem.blocks)
-        }
+    if blocks := result.mixture.problem.blocks:
+        spaces = series(f"{block.space.title.lower()}, as {block.space!r}," for block in blocks)
         sentences.append(
-            f"We averaged it over {drawn[0].draws:,} draws (seed {drawn[0].random_seed}) of a prior on how the "
-            f"assumptions fail: {'; '.join(priors)}."
+            f"We allowed for {spaces} by {result.draws:,} draws (seed {result.random_seed}) of the "
+            f"{'prior' if len(blocks) == 1 else 'priors'} {result.prior}."
         )
     return sentences
 

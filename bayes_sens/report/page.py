@@ -4,9 +4,10 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import matplotlib.style
@@ -15,10 +16,9 @@ from matplotlib.figure import Figure
 from bayes_sens import plots
 from bayes_sens.core.display import Summary, format_number
 from bayes_sens.plots.canvas import detached
+from bayes_sens.report.rankings import Rankings
 from bayes_sens.report.section import Part, Section
-
-if TYPE_CHECKING:
-    from bayes_sens.report.analysis import Analysis
+from bayes_sens.report.verdict import Verdict
 
 ROWS_SHOWN = 10
 
@@ -26,31 +26,44 @@ ROWS_SHOWN = 10
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bayes_sens"}
 
 
-def analysis_page(analysis: "Analysis") -> str:
-    study, parts = analysis.study, []
-    for section in analysis._sections:
-        figures = _figures(section)
-        if section.yardsticks and not section.first.conventions["additive"]:
-            caption = (
-                "The estimate under constant confounding, and the confounding from omitting a covariate."
-            )
-            figures.append((caption, partial(plots.eps_contour, study, delta=analysis.delta)))
-        parts.append(Part(section.summary(ROWS_SHOWN), figures))
-    first = [Part(analysis._summary()), Part(analysis._key())]
-    title = f"Sensitivity of the effect of {study.treatment} on {study.outcome}"
-    return page(title, [*first, *parts, Part(Summary("Methods", [analysis.methods]))])
-
-
-def _figures(section: Section) -> list[tuple[str, Callable[[], Any]]]:
-    if not section.first.reachable:
-        return []
-    return [
-        ("The spaces with the highest BSV.", partial(plots.ranking, section.table, top=ROWS_SHOWN)),
-        (
-            "The first row by stratum: as assumed, in the worst case, and in the prior's reversals.",
-            partial(plots.shares, section.first, top=16),
-        ),
+def analysis_page(verdict: Verdict, rankings: Rankings, methods: str) -> str:
+    study, opening = verdict.study, verdict.summary()
+    pictures: list[tuple[str, Callable[[], Any]]] = []
+    if verdict.adjusted:
+        caption = "Where the effect could be, allowing for sampling error and for each source of doubt."
+        pictures.append((caption, partial(plots.sources, verdict.adjusted)))
+    if verdict.adjusted and verdict.benchmark:
+        caption = (
+            "A hidden confounder may be stronger than any that was measured. This shows what that would do."
+        )
+        pictures.append((caption, partial(plots.strength, study, delta=verdict.delta)))
+    caption = "The estimate under constant confounding, and the confounding from omitting a covariate."
+    contour = caption, partial(plots.eps_contour, study, delta=verdict.delta)
+    caption = (
+        "Balance and overlap. The arms are alike where the squares are in the band and the histograms meet."
+    )
+    parts = [
+        Part(replace(opening, title="Verdict"), pictures),
+        Part(study._summary(), [(caption, partial(plots.overlap, study))] if study.covariates else []),
+        Part(rankings.key()),
+        *(Part(section.summary(ROWS_SHOWN), _figures(section, contour)) for section in rankings.sections),
+        Part(Summary("Methods", [methods])),
     ]
+    return page(opening.title, parts)
+
+
+def _figures(section: Section, contour: tuple[str, Callable[[], Any]]) -> list[tuple[str, Callable[[], Any]]]:
+    figures: list[tuple[str, Callable[[], Any]]] = []
+    if section.first.reachable and not section.constant and len(section.table) > 1:
+        figures.append(
+            ("The spaces with the highest BSV.", partial(plots.ranking, section.table, top=ROWS_SHOWN))
+        )
+    if section.first.reachable:
+        caption = (
+            "The violation described above: as assumed, in the worst case, and in the prior's reversals."
+        )
+        figures.append((caption, partial(plots.shares, section.first, top=16)))
+    return [*figures, contour] if section.table["assumption"].iloc[0] == "Confounding" else figures
 
 
 def page(title: str, parts: Sequence[Part]) -> str:

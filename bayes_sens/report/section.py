@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_sens.core.display import Summary, format_number, format_probability
+from bayes_sens.core.display import Summary, format_chance, format_number, format_probability
+from bayes_sens.core.options import option
 from bayes_sens.core.strata import THIN_ARM
 from bayes_sens.core.wording import reversal_phrase
 from bayes_sens.plots.rows import doubt, ranked, row_names
 from bayes_sens.ranking.uncertainty import NOISE_LEVEL
 from bayes_sens.sampling import BSV
-
-ALIKE = 0.02  # worst cases this close together do not tell spaces apart
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,9 @@ class Part:
 class Section:
     table: pd.DataFrame
     first: BSV  # the first row again, for its prior's range and its draws
-    yardsticks: tuple[str, ...] = ()
+    constant: (
+        bool  # whether the rows are all alike, and `first` is the violation that is the same for everyone
+    )
 
     def summary(self, rows: int) -> Summary:
         shown, row = self._reachable.head(rows), self.table.iloc[0]
@@ -40,7 +41,7 @@ class Section:
         return Summary(
             f"{space.title}{basis}: {space.question}",
             self._sentences(),
-            _readable(shown) if len(shown) else None,
+            _readable(shown) if len(shown) and not self.constant else None,
         )
 
     @property
@@ -51,31 +52,40 @@ class Section:
     def _sentences(self) -> list[str]:
         rows, count = self._reachable, len(self.table)
         goal = reversal_phrase(self.first.worst.problem.decision)
+        units = [self.first.worst.problem.blocks[0].units] if self.first.worst.problem.blocks[0].units else []
         if rows.empty:
+            return [f"No violation in the {count:,} space(s) scanned takes {goal}.", *self._near_miss()]
+        prior = f"The prior is {self.first.prior}. {self.first._implied()}".strip()
+        if self.constant:
+            worst, p = self.first.worst, format_probability(self.first.log_p_reversal)
             return [
-                f"No violation in the {count:,} space(s) scanned takes {goal}.",
-                *self._near_miss(),
-                *self.yardsticks,
+                f"The worst cases of the {count:,} spaces barely differ, so there is no ranking: a violation that "
+                "is the same for everyone does as much as any.",
+                f"The decision reverses if {worst.tipping_point or 'it differs between strata'} (worst case "
+                f"{_sensitivity(worst.value)}, BSV {_sensitivity(self.first.value)}, P(reversal) {p}). {prior}",
+                *units,
             ]
         first = rows.iloc[0]
-        lead = "First row" if count == 1 or doubt(self.table) else "Highest BSV"
-        implied = self.first._implied()
+        lead = (
+            "The one row"
+            if count == 1
+            else "No row stands out. For example"
+            if doubt(self.table)
+            else "Highest BSV"
+        )
         sentences = [
             f"{len(rows):,} of {count:,} spaces can take {goal}. {self._verdict(first)}".strip(),
-            f"{lead}: {_finding(first)} The prior is {self.first.prior}. {implied}".strip(),
+            f"{lead}: {_finding(first)} {prior}",
             *self.first.notes,
         ]
-        if count > 1 and np.ptp(self.table["worst_case"]) < ALIKE:
-            sentences[0] += (
-                " The worst cases barely differ, so the order says more of the prior than of the data."
-            )
         if first["thin"]:
             sentences.append(
-                f"That row rests on strata with under {THIN_ARM} people in an arm; join them with pool={THIN_ARM}."
+                f"That row rests on strata with under {THIN_ARM} people in an arm; join them with "
+                f"{option('pool', THIN_ARM)}."
             )
             if not rows["thin"].all():
                 sentences.append(f"The first row that does not: {_finding(rows[~rows['thin']].iloc[0])}")
-        return [*sentences, *self.yardsticks]
+        return [*sentences, *units]
 
     def _near_miss(self) -> list[str]:
         share = self.table["reachable_share"].max() if "reachable_share" in self.table else 0
@@ -97,11 +107,7 @@ class Section:
         if (p := first["heterogeneity_p"]) > NOISE_LEVEL:
             agreed += ", and" if only else ", but"
             agreed += f" its strata's effects do not clearly differ (adjusted p = {p:.2f})"
-        return (
-            f"Their order is within sampling noise: {agreed}."
-            if doubt(self.table)
-            else f"{agreed.capitalize()}."
-        )
+        return f"{reason[:-1]}: {agreed}." if (reason := doubt(self.table)) else f"{agreed.capitalize()}."
 
 
 def _finding(row: pd.Series) -> str:
@@ -127,6 +133,8 @@ def _readable(rows: pd.DataFrame) -> pd.DataFrame:
             "P(reversal)": cells("log_p_reversal", lambda log_p: format_probability(log_p).replace(" ", "")),
         }
     )
+    if rows["p_wrong"].notna().any():
+        table["p_wrong"] = rows["p_wrong"].map(format_chance)
     if "top_share" in rows:
         table["first in"] = rows["top_share"].map("{:.0%}".format)
     if rows["thin"].any():

@@ -10,7 +10,7 @@ import pandas as pd
 from bayes_sens.core import checks, compat
 from bayes_sens.core.display import Displayed, Summary, format_chance, format_number
 from bayes_sens.core.options import option
-from bayes_sens.core.problem import Problem
+from bayes_sens.core.problem import Decision, Problem
 from bayes_sens.core.wording import remarks
 from bayes_sens.priors.choice import Chosen, choose
 from bayes_sens.priors.support import Batch
@@ -52,7 +52,12 @@ def adjust(
     >>> bs.adjust(study, delta=0.1).p_wrong < adjusted.p_wrong < 0.05
     True
     """
-    decision, seed = decision_of(study, delta), checks.seed(random_seed)
+    return adjusted(study, space, prior, decision_of(study, delta), draws, checks.seed(random_seed))
+
+
+def adjusted(
+    study: Study, space: Space | None, prior: Any, decision: Decision, draws: int, seed: int
+) -> "Adjusted":
     draws, uncertainty = checks.whole("draws", draws, 10, 10_000_000), study.require_uncertainty()
     if space is None:
         if prior is not None:
@@ -142,7 +147,7 @@ class Adjusted(Displayed):
     def parts(self) -> dict[str, "Adjusted"]:
         """The effect under sampling error alone, and under it and each part of the space alone."""
         whole, study = self.mixture, self._study
-        found = {SAMPLING: adjust(study, delta=self.delta, draws=self._draws, random_seed=whole.seed)}
+        found = {SAMPLING: adjusted(study, None, None, whole.problem.decision, self._draws, whole.seed)}
         if not whole.problem.parts:
             return found | {self.space: self}
         pieces = zip(whole.problem.parts, whole.problem.split(whole.batch.points), strict=True)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import bayes_sens as bs
+from bayes_sens.cli import main
 
 COLUMNS = ["--treatment", "z", "--outcome", "y", "--covariates", "site", "age"]
 QUICK = ["--bootstrap", "0", "--draws", "100"]
@@ -24,13 +25,16 @@ def test_help_loads_no_numerical_library():
     assert "numpy" not in done.stderr
 
 
-def test_the_demo_gives_the_estimate_and_intervals(run):
-    status, out, err = run("demo", "--bootstrap", "10", "--scan", "age", "--draws", "100")
+def test_the_demo_opens_with_the_verdict_and_keeps_the_rankings_for_details(run, capsys):
+    assert main(["demo"]) == 0
+    text = capsys.readouterr().out
+    assert len(text.splitlines()) <= 45
+    assert "Missing outcomes" in text
+    assert not any(word in text for word in ("space", "eps0", "moves elsewhere", "BSV"))
+    status, out, err = run("demo", "--details", "--bootstrap", "10", "--scan", "age", "--draws", "100")
     assert (status, err) == (0, "")
-    assert "gained_5kg: 0.170 (95% interval" in out
-    assert "without bins: smokeintensity, smokeyrs, wt71." in out
+    assert out.startswith(" ".join(text.split()))
     assert "90% intervals from 10 bootstrap replicates" in out
-    assert out.count("The decision reverses if") == 3
 
 
 @pytest.mark.parametrize(
@@ -43,11 +47,13 @@ def test_the_demo_gives_the_estimate_and_intervals(run):
         ),
         ("--bins age=q3 --sizes 2 --pool 80", {"bins": {"age": 3}}, {"sizes": 2, "pool": 80}),
         (
-            "--estimator aipw --estimand att --weights w",
-            {"estimator": "aipw", "estimand": "att", "weights": "w"},
+            "--estimator aipw --estimand att --weights w --weight-type counts",
+            {"estimator": "aipw", "estimand": "att", "weights": "w", "weight_type": "counts"},
             {},
         ),
         ("--treatment arm --treated usual", {"treatment": "arm", "treated": "usual"}, {}),
+        ("--scale ratio --terms main --trim 0.45", {"scale": "ratio", "terms": "main", "trim": 0.45}, {}),
+        ("--event 0 --estimator hajek --cluster w", {"event": 0, "estimator": "hajek", "cluster": "w"}, {}),
         ("--treatment took --treated No", {"treated": 0}, {}),
         (
             "--covariates gappy --missing drop",
@@ -91,7 +97,8 @@ def test_evidence_is_recoded_and_weighted(analyze, data):
     assert "--evidence-columns" in analyze(*flags)[2]
     flags += ["--evidence-columns", "site=Place"]
     assert (
-        "Empirical(group='year')" in analyze(*flags, "--evidence-recode", "site:N=north", "site:S=south")[1]
+        "differ in site as the evidence"
+        in analyze(*flags, "--evidence-recode", "site:N=north", "site:S=south")[1]
     )
 
     prior = bs.priors.Empirical(evidence.assign(site=["north", "south"] * 3), group="year", counts="n")
@@ -105,6 +112,7 @@ def test_evidence_is_recoded_and_weighted(analyze, data):
     [
         ("--outcome yy", "'yy'"),
         ("--treatment w", "two levels"),
+        ("--weights w", "Pass --weight-type counts"),
         ("--bins age", "age=45,60"),
         ("--bins age=30 age=40", "twice"),
         ("--decimal x", "Give --decimal '.' or ','"),
@@ -157,7 +165,7 @@ def test_ctrl_c_is_quiet_and_writes_nothing(analyze, tmp_path, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(bs.plots, "ranking", interrupt)
+    monkeypatch.setattr(bs.plots, "sources", interrupt)
     assert analyze("--output", "out.csv", "--report", "out.html") == (130, "", "")
     assert [file.name for file in tmp_path.iterdir()] == ["study.csv"]
 

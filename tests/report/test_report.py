@@ -27,8 +27,8 @@ def study_of(data, covariates=("a", "b"), **options):
     return bs.Study.from_data(data, treatment="z", outcome="y", covariates=covariates, **options)
 
 
-def prose(result):
-    return " ".join(repr(result).split())
+def prose(analysis):
+    return " ".join(repr(analysis.details).split())
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +76,7 @@ def test_the_spaces_suit_the_study():
     assert len(spaces(covariates=["a"], estimator="ipw", estimand="att")) == 2
     assert spaces(people().eval("y = y + c"), covariates=["a"])[-1] == "Confounding(by=['a'], additive=True)"
     assert spaces(covariates=["c"]) == [
+        "MeanShift(of=['c'])",
         "OutcomeShift(arm=0, by=[])",
         "OutcomeShift(arm=1, by=[])",
         "Confounding(by=[])",
@@ -91,7 +92,6 @@ def test_a_real_modifier_is_a_finding_with_its_tipping_point(analysis):
     assert float(shares[2]) == pytest.approx(
         abs([effect1, effect0][int(shares[1])] / (effect0 - effect1)), abs=1e-3
     )
-    assert "not scanned, being continuous and without bins: c." in prose(analysis)
     assert "The ranking" not in prose(analysis)  # the scan's own verdicts are not repeated
 
 
@@ -154,9 +154,9 @@ def test_methods_state_the_conventions_priors_and_seed(nhefs, analysis):
     assert "300 reversing draws and seed 77" in text
     assert "at or below 1" not in text
     assert "at or below 1" in analysis.methods
-    assert "40 Bayesian bootstrap replicates" in analysis.methods
+    assert "40 replicates of the study" in analysis.methods
     joint = bs.worst_case(nhefs, bs.Joint([bs.OutcomeShift(arm=1, where={"sex": 0}), bs.Confounding()]))
-    assert re.search("Bernoulli KL.*hidden confounding.*were added", bs.methods_paragraph(nhefs, joint))
+    assert re.search("Bernoulli KL.*hidden confounding.*sum of the parts", bs.methods_paragraph(nhefs, joint))
     assert "prior" not in bs.methods_paragraph(nhefs, joint)
 
 
@@ -183,8 +183,8 @@ def test_the_report_is_one_file_in_which_labels_stay_text(tmp_path):
     images = [
         ElementTree.fromstring(base64.b64decode(link.split(",")[1])) for link in page.links if link[0] != "#"
     ]
-    assert len(images) == 7
-    assert all(label in "".join(images[1].itertext()) for label in HOSTILE)
+    assert any(all(label in "".join(image.itertext()) for label in HOSTILE[1:]) for image in images)
+    assert page.text.index("The decision is") < page.text.index("Rankings within")
     assert "<script>" not in result._repr_html_()
 
 
@@ -207,7 +207,6 @@ def test_a_negative_fitted_mean_makes_the_whole_report_additive(tmp_path):
     assert "y has a negative fitted mean" in text
     assert "squared shifts of the counterfactual means" in analysis.methods
     assert "eps0" not in text
-    assert "under constant confounding" not in text
 
 
 def test_only_the_verdicts_of_a_scan_are_left_to_the_sections(monkeypatch):
@@ -218,7 +217,7 @@ def test_only_the_verdicts_of_a_scan_are_left_to_the_sections(monkeypatch):
         table.attrs["notes"].append("A replicate failed in the column 'ranking'.")
         return table
 
-    monkeypatch.setattr(bs, "scan", with_a_failure)
+    monkeypatch.setattr("bayes_sens.report.rankings.scan", with_a_failure)
     analysis = bs.analyze(study_of(people()), delta=0.19, sizes=1, **QUICK | {"bootstrap": 20})
     *verdicts, failure = analysis.table.attrs["notes"]
     assert failure in prose(analysis)
@@ -226,20 +225,29 @@ def test_only_the_verdicts_of_a_scan_are_left_to_the_sections(monkeypatch):
     assert not any(note in prose(analysis) for note in verdicts if "ranking" in note)
 
 
-def test_the_methods_say_what_the_models_saw_and_what_the_bootstrap_held():
-    data = people().assign(e=0.5)
-    fitted = study_of(data, ["a", "c"], bins={"c": [0.1234567]})
-    text = bs.methods_paragraph(fitted, bs.worst_case(fitted, bs.Confounding()))
-    assert "c at 0.1234567. The models had an indicator for each bin" in text
-    given = study_of(data, ["a", "c"], bins={"c": [0]}, estimator="ipw", predictions={"propensity": "e"})
-    text = bs.analyze(given, sizes=1, **QUICK | {"bootstrap": 20}).methods
-    assert "indicator" not in text
-    assert "given predictions held fixed" in text
+def test_the_methods_name_the_cut_points_and_the_given_models():
+    given = study_of(
+        people().assign(e=0.5), ["a", "c"], bins={"c": [0.1234567]}, predictions={"propensity": "e"}
+    )
+    text = bs.methods_paragraph(given, bs.adjust(given, bs.Confounding()))
+    for fact in ("we cut c at 0.1234567.", "Propensity model: given", "Benchmark(strength=1, covariates="):
+        assert fact in text
+
+
+def test_alike_worst_cases_show_one_constant_violation_and_no_ranking(analysis):
+    text = prose(analysis)
+    confounding = text[text.index("Hidden confounding:") :]
+    constant = bs.worst_case(analysis.study, bs.Confounding())
+    assert "there is no ranking" in confounding
+    assert constant.tipping_point in confounding
+    rows = analysis.table.query("assumption == 'Confounding'")
+    assert [len(bs.plots.data(bs.plots.ranking(rows, every=every))) for every in (False, True)] == [1, 2]
+    plt.close("all")
 
 
 def test_the_methods_of_a_table_of_means_claim_no_interval():
     means = pd.DataFrame({"a": [0, 0, 1, 1], "z": [0, 1] * 2, "y": [1.37, 2.11, 3.53, 5.19], "n": 40})
-    study = study_of(means, ["a"], weights="n")
+    study = study_of(means, ["a"], weights="n", weight_type="counts")
     assert "95% interval" not in bs.methods_paragraph(
         study, bs.worst_case(study, bs.CovariateShift(by=["a"]))
     )

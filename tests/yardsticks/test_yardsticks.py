@@ -88,3 +88,47 @@ def test_numbers_are_rounded_only_for_display():
         "1e-4",
     ]
     assert [format_number(0.123456, error) for error in (0, 0.02, 0.0003)] == ["0.123", "0.12", "0.1235"]
+
+
+@pytest.mark.parametrize("outcome", ["gained_5kg", "wt82_71"])
+def test_the_limits_tipping_points_put_the_interval_at_delta(outcome):
+    study = bs.Study.from_data(bs.datasets.nhefs(), **NHEFS | {"outcome": outcome})
+    table = bs.eps_tipping_points(study).drop(columns="feasible")
+    assert table.columns[0] == ("eps0" if study.binary_outcome else "shift0")
+    for first, second, first_limit, second_limit in table.to_numpy():
+        assert bs.eps_grid(study, eps0=[first], eps1=[second]).iloc[0, 0] == pytest.approx(0, abs=1e-7)
+        low = bs.eps_grid(study, eps0=[first_limit], eps1=[second_limit], value="low")
+        assert low.iloc[0, 0] == pytest.approx(0, abs=1e-7)
+
+
+def test_an_interval_under_confounding_is_that_of_two_scaled_means():
+    """With no covariates, tau is m1 (f + (1 - f) / eps1) - m0 (1 - f + f eps0), for a treated share f."""
+    rng, eps0, eps1 = np.random.default_rng(0), 1.8, 0.7
+    t = rng.random(20_000) < 0.3
+    y = rng.gamma(2, 1 + t)
+    study = bs.Study.from_data(pd.DataFrame({"t": t, "y": y}), treatment="t", outcome="y", covariates=[])
+    f, (m0, m1) = t.mean(), (y[~t].mean(), y[t].mean())
+    variance = (
+        y[t].var() / t.sum() * (f + (1 - f) / eps1) ** 2 + y[~t].var() / (~t).sum() * (1 - f + f * eps0) ** 2
+    )
+    variance += t.var() / len(t) * (m1 * (1 - 1 / eps1) - m0 * (eps0 - 1)) ** 2
+    low, high = (
+        bs.eps_grid(study, eps0=[eps0], eps1=[eps1], value=end).iloc[0, 0] for end in ("low", "high")
+    )
+    assert high - low == pytest.approx(2 * 1.96 * np.sqrt(variance), rel=1e-3)
+
+
+def test_dummy_columns_are_benchmarked_as_their_factor(nhefs):
+    data = pd.get_dummies(bs.datasets.nhefs(), columns=["education"])
+    names = [name for name in data if name in NHEFS["covariates"] or name.startswith("education_")]
+    dummies, whole = (
+        bs.covariate_benchmarks(bs.Study.from_data(table, **NHEFS | {"covariates": own}, terms="main"))
+        for table, own in ((data, names), (bs.datasets.nhefs(), NHEFS["covariates"]))
+    )
+    pd.testing.assert_frame_equal(dummies.sort_index(), whole.sort_index(), rtol=1e-5)
+
+
+def test_the_e_value_of_a_ratio_is_that_of_its_limit():
+    study = bs.Study.from_data(bs.datasets.nhefs(), **NHEFS, scale="ratio")
+    result, ratios = bs.e_value(study), np.array([study.estimate, study.interval()[0]])
+    np.testing.assert_allclose([result.estimate, result.limit], ratios + np.sqrt(ratios * (ratios - 1)))

@@ -101,6 +101,11 @@ class Empirical(BuiltIn):
         )
         self._fits: dict[Hashable, Fitted] = {}
 
+    def holds(self, covariate: str) -> bool:
+        """Whether the evidence has a column for a covariate of the study, other than its group."""
+        evidence = self._evidence
+        return evidence.column_of(covariate) in set(evidence.data) - set(evidence.group)
+
     def fit(self, study: Study, space: Any) -> EmpiricalFit:
         """Return the prior that `bsv` would use in this space, beside the evidence for it."""
         problem = space.bind(study)

@@ -1,0 +1,35 @@
+"""A scan's intervals do not take noise for a difference between strata, nor a real difference for noise."""
+
+import numpy as np
+import pandas as pd
+
+import bayes_sens as bs
+
+RUNS = 30
+
+
+def limits(effect, seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(
+        {"a": rng.integers(0, 8, 2000), "b": rng.integers(0, 4, 2000), "t": rng.integers(0, 2, 2000)}
+    )
+    data["y"] = rng.normal(data.t * effect(data.b))
+    study = bs.Study.from_data(data, treatment="t", outcome="y", covariates=["a", "b"])
+    row = bs.scan(study, [bs.CovariateShift(by=["a", "b"])], delta=0.3, draws=50, bootstrap=39).iloc[0]
+    return row.worst_case_low, row.worst_case_high
+
+
+def covers(effect, truth):
+    share = np.mean([low <= truth <= high for low, high in (limits(effect, seed) for seed in range(RUNS))])
+    return share > 0.9 - 3 * np.sqrt(0.09 / RUNS)
+
+
+def test_a_constant_effect_has_a_worst_case_of_zero():
+    assert covers(lambda b: 0.5, 0.0)
+
+
+def test_a_real_difference_keeps_its_worst_case():
+    effects = 0.5 + 0.4 * (np.arange(4) - 1.5)
+    truth = min(np.exp(-tilt * (effects - 0.3)).mean() for tilt in np.linspace(0, 5, 2000))
+    assert covers(lambda b: effects[b], truth)
+    assert limits(lambda b: effects[b], 0)[0] > 0.5

@@ -1,0 +1,120 @@
+import re
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import bayes_sens as bs
+from tests.cases import NHEFS
+
+
+def people(effect=lambda data: 0.15, size=3000):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"old": rng.integers(2, size=size), "coin": rng.integers(2, size=size)})
+    data["t"] = rng.random(size) < expit(data["old"] - 0.5)
+    return data.assign(y=rng.random(size) < 0.3 + 0.2 * data["old"] + data["t"] * effect(data))
+
+
+def study_of(data, covariates=("old", "coin"), **options):
+    return bs.Study.from_data(data, treatment="t", outcome="y", covariates=covariates, **options)
+
+
+def prose(result):
+    return " ".join(repr(result).split())
+
+
+def test_each_row_is_adjust_under_its_calibrated_prior():
+    study = bs.Study.from_data(bs.datasets.nhefs(), **NHEFS | {"missing": "model"})
+    verdict = bs.analyze(study, delta=0.1).verdict["p_wrong"]
+    spaces = [bs.Confounding(), bs.MeanShift(of=study.covariates), bs.MissingOutcomes()]
+    expected = [bs.adjust(study, space, delta=0.1).p_wrong for space in (None, *spaces, bs.Joint(spaces))]
+    np.testing.assert_allclose(verdict.dropna(), expected)
+    assert list(verdict.index[[0, -1]]) == ["Sampling error", "All together"]
+
+
+@pytest.mark.parametrize(("scale", "delta"), [("difference", 0.05), ("ratio", 1.1)])
+def test_the_tipping_points_take_the_estimate_to_delta(scale, delta):
+    study = study_of(people(), scale=scale)
+    tipping = bs.analyze(study, delta=delta).verdict["tipping_point"]
+    found = re.match(
+        r"a confounder (\S+) times as strong as old; the treated had (\S+) times", tipping.iloc[1]
+    )
+    times, eps = map(float, found.groups())
+    old = bs.covariate_benchmarks(study).loc["old"]
+    assert (
+        study.tau(eps0=eps + 0.005, eps1=eps + 0.005) < delta < study.tau(eps0=eps - 0.005, eps1=eps - 0.005)
+    )
+    weaker, stronger = (study.tau(eps0=old.eps0**k, eps1=old.eps1**k) for k in (times - 0.05, times + 0.05))
+    assert stronger < delta < weaker
+    treated, control = (
+        float(risk) / 100 for risk in re.findall(r"([\d.]+)%", tipping["Wrong outcomes or model"])
+    )
+    mean0, mean1 = study.arms["mean"]
+    for pair in ((mean0, treated), (control, mean1)):
+        assert (pair[1] / pair[0] if scale == "ratio" else pair[1] - pair[0]) == pytest.approx(
+            delta, abs=2e-3
+        )
+
+
+def test_a_modifier_is_named_only_if_it_is_real():
+    real = bs.analyze(study_of(people(lambda data: 0.3 - 0.4 * data["old"]))).verdict["tipping_point"]
+    assert re.match(r"the share of old=\d goes from .*the effect varies with old", real["Another population"])
+    assert (
+        "no covariate clearly"
+        in bs.analyze(study_of(people())).verdict["tipping_point"]["Another population"]
+    )
+    assert "coin" not in " ".join(bs.analyze(study_of(people(), ["coin"])).verdict["tipping_point"])
+
+
+def test_with_no_covariate_it_gives_the_tipping_point_alone():
+    analysis = bs.analyze(study_of(people(), []))
+    assert np.isnan(analysis.verdict["p_wrong"]["Hidden confounding"])
+    assert re.search("E-value .*no covariate", analysis.verdict["tipping_point"]["Hidden confounding"])
+    assert "there is no hidden confounding" in prose(analysis)
+
+
+def test_dropped_outcomes_get_a_row_too(nhefs):
+    modelled = bs.Study.from_data(bs.datasets.nhefs(), **NHEFS | {"missing": "model"})
+    row = bs.analyze(nhefs, delta=0.1).verdict.loc["Missing outcomes"]
+    assert row["p_wrong"] == pytest.approx(bs.adjust(modelled, bs.MissingOutcomes(), delta=0.1).p_wrong)
+
+
+def test_evidence_replaces_the_prior_on_the_population():
+    study = study_of(people(lambda data: 0.3 - 0.4 * data["old"]))
+    evidence = bs.priors.Empirical(pd.DataFrame({"old": [1] * 8 + [0] * 2}), concentration=50)
+    expected = bs.adjust(study, bs.CovariateShift(by=["old"]), evidence).p_wrong
+    assert expected > 0.5
+    assert bs.analyze(study, evidence=evidence).verdict["p_wrong"]["Another population"] == pytest.approx(
+        expected
+    )
+
+
+def test_studies_without_sampling_error_get_tipping_points(simulation):
+    one_each = study_of(people().assign(site=lambda data: data["t"]), cluster="site")
+    for study in (simulation, one_each):
+        analysis = bs.analyze(study)
+        assert np.isnan(analysis.p_wrong)
+        assert "E-value" in analysis.verdict["tipping_point"]["Hidden confounding"]
+
+
+def test_the_text_is_short_whatever_the_names():
+    names = [f"a covariate with quite a long name, number {number}" for number in range(40)]
+    data = people().join(pd.DataFrame(np.random.default_rng(0).integers(0, 30, (3000, 40)), columns=names))
+    data["y"] = data["y"].mask(data.index < 50).astype(float) - data[names[0]]
+    assert len(repr(bs.analyze(study_of(data, ["old", *names], missing="model"))).splitlines()) <= 45
+
+
+def test_the_figures_draw_the_verdicts_numbers():
+    study = study_of(people())
+    analysis = bs.analyze(study, delta=0.05)
+    drawn = bs.plots.data(bs.plots.sources(analysis.adjusted))
+    np.testing.assert_allclose(drawn.loc["Sampling error", ["low", "high"]], study.interval())
+    curve = bs.plots.data(bs.plots.strength(study, delta=0.05))
+    np.testing.assert_allclose(curve.iloc[0], analysis.verdict["p_wrong"]["Sampling error"], rtol=1e-6)
+    old = people().groupby("t")["old"]
+    balance = bs.plots.data(bs.plots.overlap(study)).loc["old=1"]
+    assert balance["before"] == pytest.approx(old.mean().diff().iloc[1] / np.sqrt(old.var(ddof=0).mean()))
+    assert balance["after"] == pytest.approx(0, abs=1e-9)
+    plt.close("all")
