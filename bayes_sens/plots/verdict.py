@@ -148,7 +148,8 @@ def overlap(study: Study, *, top: int = 12, ax: canvas.Panels | None = None) -> 
 
 
 def _balance(study: Study) -> pd.DataFrame:
-    sample, found = study.rows.sample, {}
+    sample = study.rows.sample
+    found: dict[str, np.ndarray] = {}
     stages = [sample.weight, sample.weight * inverse_weights(study.rows)]
     arms = np.array([weight * (sample.treated == arm) for weight in stages for arm in (0, 1)])
     arms /= arms.sum(axis=1, keepdims=True)

@@ -200,7 +200,7 @@ def test_a_negative_fitted_mean_makes_the_whole_report_additive(tmp_path):
     data = people()
     data["c"] += 4 * data["z"] * data["a"] - 3 * data["b"] * data["z"]
     data["y"] = np.exp(data["c"] / 2) + data["z"]
-    analysis = bs.analyze(study_of(data, ["a", "b", "c"]), **QUICK)
+    analysis = bs.analyze(study_of(data, ["a", "b", "c"], terms="main", extrapolate=True), **QUICK)
     analysis.save_report(tmp_path / "report.html")
     text = Page(tmp_path / "report.html").text
     assert data["y"].min() > 0
@@ -234,7 +234,8 @@ def test_the_methods_name_the_cut_points_and_the_given_models():
         assert fact in text
 
 
-def test_alike_worst_cases_show_one_constant_violation_and_no_ranking(analysis):
+def test_alike_worst_cases_show_one_constant_violation_and_no_ranking():
+    analysis = bs.analyze(study_of(people()), sizes=1, **QUICK)
     text = prose(analysis)
     confounding = text[text.index("Hidden confounding:") :]
     constant = bs.worst_case(analysis.study, bs.Confounding())
