@@ -103,15 +103,17 @@ class Confounding(Stratified):
         for arm in (0, 1):
             sums, step, room = cells.arm(arm), move[..., arm, :], block.upper[own[arm]] - 1
             if self.additive:
-                slope = sums.unseen * block.subject["sd"][arm]
+                change = step * (sums.unseen * block.subject["sd"][arm])
             elif (capped := (room > 0) & np.isfinite(room)).any():
-                # Under a cap, every risk in a stratum goes the same part of its way to 1.
-                slope = sums.b + (step > 0) * (
-                    capped * ((sums.unseen - sums.b) / np.where(capped, room, 1) - sums.b)
-                )
+                # Under a cap, every risk in a stratum goes the same part of its way to 1. That part is found from
+                # the risks as the earlier parts of a Joint left them, so that r is still their ratio.
+                up, left = capped * (step > 0), sums.unseen - sums.b
+                b, rest = (_in_stratum(up * each, own[arm]) for each in (sums.b, left))
+                part = up * step * b / (rest + (rest <= 0))
+                change = (part + (part > 1) * (1 - part)) * left + (1 - up) * step * sums.b
             else:
-                slope = sums.b
-            cells = cells.with_arm(arm, sums.a, sums.b + step * slope)
+                change = step * sums.b
+            cells = cells.with_arm(arm, sums.a, sums.b + change)
         return cells
 
     def describe(self, block: Block) -> str:
@@ -125,6 +127,12 @@ class Confounding(Stratified):
 
     def calibrated_prior(self, block: Block) -> Any:
         return Benchmark()
+
+
+def _in_stratum(values: Any, place: np.ndarray) -> Any:
+    """Give each cell the total of its stratum."""
+    strata, stratum = np.unique(place, return_inverse=True)
+    return values if len(strata) == len(place) else (values @ np.eye(len(strata))[stratum])[..., stratum]
 
 
 def negative_means(study: Study, strata: Strata) -> list[str]:

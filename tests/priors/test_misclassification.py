@@ -61,7 +61,7 @@ def test_multiple_biases_match_plain_simulation():
     trait = Confounder(
         in_treated=pm.Beta.dist(40, 60), in_controls=0.2, risk_ratio=pm.LogNormal.dist(0.6, 0.2)
     )
-    adjusted = bs.adjust(study, bs.Joint([BOTH, bs.Confounding(bounded=False)]), [errors, trait])
+    adjusted = bs.adjust(study, bs.Joint([BOTH, bs.Confounding()]), [errors, trait])
 
     people, events = np.array([3551, 2184]), np.array([1088, 830])
     recorded = rng.beta(events, people - events, (size, 2))
@@ -75,8 +75,8 @@ def test_multiple_biases_match_plain_simulation():
     assert abs(adjusted.p_wrong - wrong) < 4 * np.hypot(adjusted.mcse, np.sqrt(wrong * (1 - wrong) / size))
     error = 2.7 * tau.std() / adjusted.draws**0.5  # of a normal's 2.5% quantile
     assert adjusted.interval() == pytest.approx(np.quantile(tau, [0.025, 0.975]), abs=4 * error)
-    alone = adjusted.parts["Confounding(by=[], bounded=False)"]
-    expected = bs.adjust(study, bs.Confounding(bounded=False), trait)
+    alone = adjusted.parts["Confounding(by=[])"]
+    expected = bs.adjust(study, bs.Confounding(), trait)
     assert abs(alone.p_wrong - expected.p_wrong) < 4 * np.hypot(alone.mcse, expected.mcse)
 
 
