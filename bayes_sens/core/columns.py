@@ -144,6 +144,7 @@ class Covariate:
     levels: tuple[str, ...] = ()
     values: np.ndarray | None = None
     cuts: tuple[float, ...] = ()
+    dated: bool = False  # whether the bins are of dates or durations, which are numbers however few
 
     @property
     def rows(self) -> int:
@@ -151,6 +152,8 @@ class Covariate:
 
     def unbinned(self) -> "Covariate":
         """Return the covariate as the models see it."""
+        if self.dated:
+            return Covariate(self.name, values=self.values)
         return encode(pd.Series(self.values, name=self.name), check=False) if self.cuts else self
 
     def take(self, rows: np.ndarray) -> "Covariate":
@@ -205,6 +208,8 @@ def encode(
     name = str(column.name)
     if column.dtype == object:
         column = column.infer_objects()
+    if not categorical and column.dtype.kind == "O" and pd.api.types.infer_dtype(column) == "decimal":
+        column = column.astype(float)
     if not categorical:
         given, column = column, as_days(column)
         if column is not given:
@@ -360,11 +365,11 @@ def _binned(column: pd.Series, bins: Bins, weights: np.ndarray | None) -> Covari
 def _dated(column: pd.Series, bins: Any, weights: np.ndarray | None) -> Covariate:
     """Bin dates at dates, and durations at days."""
     if column.dtype.kind == "m":
-        return _binned(as_days(column), bins, weights)
+        return replace(_binned(as_days(column), bins, weights), dated=True)
     cuts = as_days(pd.Series(bins)).to_numpy() if np.ndim(bins) else bins
     binned = _binned(as_days(column), cuts, weights)
     dates = [str(pd.Timestamp(cut, unit="D").round("s")).removesuffix(" 00:00:00") for cut in binned.cuts]
-    return replace(binned, levels=bin_labels(dates))
+    return replace(binned, levels=bin_labels(dates), dated=True)
 
 
 def bin_labels(cuts: Iterable[Any]) -> tuple[str, ...]:

@@ -15,6 +15,9 @@ MAX_DESIGN_ENTRIES = 400_000_000
 SEPARATION_PENALTY = 1e-5
 NEWTON_STEPS = 60
 SEPARATED_AFTER = 14  # Newton steps, by which a fit that has a maximum is near it
+MAX_STRETCH = (
+    100  # the most times that an added feature may vary more where it predicts than where it is fitted
+)
 PILOT_ROWS = 25_000  # whose fit starts that of a table many times as long
 PIECE = 100_000  # entries of a design that stay in the cache
 
@@ -100,7 +103,11 @@ class Regression:
 class Regressor:
     """A design and its response, from which regressions on any of the columns are fitted without a copy."""
 
-    def __init__(self, design: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> None:
+    def __init__(
+        self, design: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None, everyone: Any = None
+    ) -> None:
+        """`everyone` holds the mean products of the columns, the first being ones, over all the rows to predict."""
+        self._everyone = everyone
         self.design, self.y = design, y.astype(float, copy=False)
         self.share = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
         self.centre = self.share @ design
@@ -110,7 +117,7 @@ class Regressor:
         self,
         logistic: bool,
         *,
-        main: int | None = None,
+        ends: Sequence[int] | np.ndarray = (),
         columns: Any = True,
         penalty: float = SEPARATION_PENALTY,
         separated: bool = False,
@@ -119,10 +126,10 @@ class Regressor:
     ) -> Regression:
         """Fit by weighted maximum likelihood. Collinear and constant columns do no harm.
 
-        What the first `main` columns can explain is given to them. `penalty` is the ridge of a separated fit. A
-        similar fit can say that the data are `separated`, and lend its logits as a `start`, and its `curvature`.
+        What the columns before each of `ends` can explain is given to them. `penalty` is the ridge of a separated fit.
+        A similar fit can say that the data are `separated`, and lend its logits as a `start`, and its `curvature`.
         """
-        y, basis = self.y, self._whitening(len(self.centre) if main is None else main, columns)
+        y, basis = self.y, self._whitening(ends, columns)
         intercept = np.r_[1.0, np.zeros(basis.shape[1])]
         if np.ptp(y) == 0:
             return Regression(self.centre, basis, y[0] * intercept, logistic=False)
@@ -150,17 +157,28 @@ class Regressor:
         total = weighted.sum()
         return np.r_[total, (weighted @ self.design - total * self.centre) @ basis]
 
-    def _whitening(self, main: int, wanted: Any) -> np.ndarray:
+    def _whitening(self, ends: Any, wanted: Any) -> np.ndarray:
         covariance, spread = self.covariance, np.sqrt(np.diag(self.covariance))
         varies = (spread > 1e-12 * np.abs(self.centre)) & wanted
         scale = np.diag(np.divide(1, spread, out=np.zeros_like(spread), where=varies))[:, varies]
         basis = np.empty((len(scale), 0))
-        for columns in np.hsplit(scale, [varies[:main].sum()]):
+        for columns in np.hsplit(scale, [varies[:end].sum() for end in ends]):
+            if not columns.size:
+                continue
             columns = columns - basis @ (basis.T @ covariance @ columns)
             variance, axes = np.linalg.eigh(columns.T @ covariance @ columns)
             kept = variance > 1e-9
-            basis = np.hstack([basis, columns @ axes[:, kept] / np.sqrt(variance[kept])])
+            columns = columns @ axes[:, kept] / np.sqrt(variance[kept])
+            basis = np.hstack([basis, self._supported(columns) if basis.size else columns])
         return basis
+
+    def _supported(self, columns: np.ndarray) -> np.ndarray:
+        """Leave out the features that these rows hardly show, whose noise would be extrapolated without bound."""
+        if self._everyone is None:
+            return columns
+        centred = np.vstack([-self.centre @ columns, columns[1:]])
+        stretch, axes = np.linalg.eigh(centred.T @ self._everyone @ centred)
+        return columns @ axes[:, stretch < MAX_STRETCH]
 
     def _newton(self, fit: Regression, curvature: np.ndarray | None) -> Regression | None:
         """Return None if the coefficients run off to infinity. A curvature serves while the steps shrink fast."""

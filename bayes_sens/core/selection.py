@@ -14,9 +14,10 @@ import numpy as np
 from scipy.special import chdtri
 
 from bayes_sens.core.regression import SEPARATION_PENALTY, Regression, Regressor, gram, pieces
-from bayes_sens.core.terms import MAX_COLUMNS, Design, Term, columns_of, names_in, width
+from bayes_sens.core.terms import KNOTS, MAX_COLUMNS, Design, Factor, Term, columns_of, names_in, width
 
 LEVEL = 0.05  # for each of: forms of one covariate, pairs, and longer products
+THRESHOLDS = 100  # as many tests as the search for one is taken to be
 MAX_ADDED = 30
 SHORTLIST = 24  # products that are tested in full in a round
 ALL_TRIPLES = 50_000_000  # rows times columns of all the pairs, up to which every triple is screened
@@ -55,13 +56,15 @@ class Response:
         if narrower and narrower.matrix.shape[1] == columns:
             return replace(narrower, design=design)
         matrix = design.matrix[:, :columns]
-        regressor = Regressor(self.of(matrix), self.y[self.index], design.weight[self.index])
+        extrapolates = columns > design.ends[0] and not self.rows.all()
+        everyone = design.products[:columns, :columns] if extrapolates else None
+        regressor = Regressor(self.of(matrix), self.y[self.index], design.weight[self.index], everyone)
         return Fit(self, design, matrix, regressor, self.regress(regressor, design, narrower))
 
     def regress(self, regressor: Regressor, design: Design, like: "Fit | None", **options: Any) -> Regression:
         if like and like.regression.logistic:
             options |= {"start": like.logits, "separated": like.regression.separated}
-        return regressor.fit(self.logistic, main=design.ends[0], penalty=self.penalty, **options)
+        return regressor.fit(self.logistic, ends=design.ends, penalty=self.penalty, **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +160,7 @@ def select_terms(
     """
     fits = [[response.fit(design) for response in group] for group in responses]
     forms: list[Term] = [(form,) for form in design.forms()]
+    finer = {name: iter(KNOTS[1:]) for name in design.covariates}
     shared = {name for name in design.covariates if _is_of_clusters(design, name, cluster)}
 
     def excess(term: Term, level: float) -> float:
@@ -174,11 +178,15 @@ def select_terms(
             if not passed:
                 break
             best = max(passed, key=passed.__getitem__)
+            name, *others = names_in(best)
+            if not others:  # a curve may be a threshold, which takes a search to find
+                for step in design.step(name, [(fit.score, fit.variance) for fit in chain(*fits)]):
+                    best = (step,) if excess((step,), waiting[best] / THRESHOLDS) > passed[best] else best
             waiting = {term: waiting[term] for term in passed if term is not best}
             design = design.with_term(best)
             fits = [[fit.response.fit(design, fit) for fit in group] for group in fits]
-            if len(best) == 1 and best[0].finer:
-                forms += [(finer,) for finer in design.spline(best[0].names[0], best[0].finer)]
+            if not others and (knots := next(finer[name], 0)):
+                forms += [(spline,) for spline in design.spline(name, knots)]
         if design is before:
             break
     return design, fits
@@ -194,44 +202,43 @@ def _is_of_clusters(design: Design, name: str, cluster: np.ndarray | None) -> bo
 
 
 def _promising_products(design: Design, fits: Sequence[Sequence[Fit]]) -> dict[Term, float]:
-    """Rank every product of a term and a covariate by a rough score test. Return the best, with their levels."""
+    """Rank products of a term and a factor by a rough score test. Return the best, with their levels."""
     mains, pairs = [main for main in design.mains if width((main,))], design.pairs()
     if len(mains) < 2:
         return {}
+    factors = [*mains, *(term[0] for term in design.added if len(term) == 1)]
     all_triples = sum(map(width, pairs)) <= min(ALL_TRIPLES / len(design.weight), 2 * MAX_COLUMNS)
     stems = list(
         dict.fromkeys([*((main,) for main in mains), *design.added, *(pairs if all_triples else ())])
     )
-    starts = [np.cumsum([0, *map(width, terms)])[:-1] for terms in (stems, [(main,) for main in mains])]
-    sizes = np.outer([width(stem) for stem in stems], [width((main,)) for main in mains])
-    deviates, each = np.full(sizes.shape, -np.inf), iter(_rough_squares(design, stems, list(chain(*fits))))
+    starts = [np.cumsum([0, *map(width, terms)])[:-1] for terms in (stems, [(each,) for each in factors])]
+    sizes = np.outer([width(stem) for stem in stems], [width((each,)) for each in factors])
+    deviates, each = np.full(sizes.shape, -np.inf), iter(_rough_squares(stems, factors, list(chain(*fits))))
     for group in fits:
         squares = sum(islice(each, len(group)))
         summed = np.add.reduceat(np.add.reduceat(squares, starts[0]), starts[1], axis=1)
         deviates = np.maximum(deviates, np.sqrt(summed) - np.sqrt(sizes * len(group)))
     found: dict[frozenset[Any], Term] = {}
     known = set(map(frozenset, design.added))
-    for stem, main in zip(*np.unravel_index(np.argsort(-deviates, axis=None), sizes.shape), strict=True):
-        if len(found) == SHORTLIST or deviates[stem, main] < 0.5:
+    for stem, last in zip(*np.unravel_index(np.argsort(-deviates, axis=None), sizes.shape), strict=True):
+        if len(found) == SHORTLIST or deviates[stem, last] < 0.5:
             break
-        term = (*stems[stem], mains[main])
+        term = (*stems[stem], factors[last])
         if design.allows(term) and frozenset(term) not in known:
             found.setdefault(frozenset(term), term)
-    longer = (len(stems) - len(mains)) * len(mains)
+    longer = len(stems) * len(factors) - len(mains) ** 2
     return {
         term: LEVEL / (len(pairs) if set(term) <= set(mains) and len(term) == 2 else longer)
         for term in found.values()
     }
 
 
-def _rough_squares(design: Design, stems: Sequence[Term], fits: Sequence[Fit]) -> np.ndarray:
-    """Return, by fit, the squared deviate of each column of the stems times each of the main effects."""
+def _rough_squares(stems: Sequence[Term], factors: Sequence[Factor], fits: Sequence[Fit]) -> np.ndarray:
+    """Return, by fit, the squared deviate of each column of the stems times each column of the factors."""
     total: Any = 0.0
-    for rows in pieces(len(design.weight), sum(map(width, stems))):
-        left, right = (
-            np.vstack([columns_of(stem, rows).T for stem in stems]),
-            design.matrix[rows, 1 : design.ends[0]].T,
-        )
+    for rows in pieces(len(fits[0].matrix), sum(map(width, stems))):
+        left = np.vstack([columns_of(stem, rows).T for stem in stems])
+        right = np.vstack([factor.columns[rows].T for factor in factors])
         scores = np.vstack([right * fit.score[rows] for fit in fits])
         variances = np.vstack([right * right * fit.variance[rows] for fit in fits])
         total += np.stack([scores @ left.T, variances @ (left * left).T])

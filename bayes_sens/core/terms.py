@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from bayes_sens.core.columns import Covariate, is_whole, label
-from bayes_sens.core.regression import widths_of
+from bayes_sens.core.regression import gram, widths_of
 from bayes_sens.core.strata import group_rows
 
 MAX_COLUMNS = 200  # of one term
 SPIKE = 0.05  # the share of rows at a covariate's least value that makes it a level of its own
 LEAST_LEVEL = 10  # people, with whom a whole number can be a level of its own
-KNOTS = (5, 9, 17, 33)  # each set holds the one before
+KNOTS = (6, 11, 21, 41)  # each form that a covariate is given brings the next spline on offer
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,6 @@ class Factor:
     names: tuple[str, ...]
     columns: np.ndarray  # standardised
     form: str = "{}"  # in words
-    finer: int = 0  # the next number of knots, for a spline
 
 
 Term = tuple[Factor, ...]  # their product
@@ -86,10 +85,27 @@ class Design:
         main = self._main[0]
         return np.vstack([main.T, *(columns_of(term).T for term in self.added)]).T if self.added else main
 
+    @cached_property
+    def products(self) -> np.ndarray:
+        return gram(self.matrix, self._share)
+
     def with_term(self, term: Term) -> "Design":
-        design = replace(self, added=(*self.added, term))
+        """Add a term after the shorter products in it, which it would else stand in for where a level is absent."""
+        known = set(map(frozenset, self.added))
+        shorter = (part for size in range(2, len(term)) for part in combinations(term, size))
+        design = replace(
+            self, added=(*self.added, *(part for part in shorter if frozenset(part) not in known), term)
+        )
         vars(design).update(_main=self._main, _exclusive=self._exclusive)
         return design
+
+    def in_words(self) -> list[str]:
+        """Name the added terms, less the products that a longer one holds."""
+        return [
+            in_words(term)
+            for term in self.added
+            if len(term) == 1 or not any(set(term) < set(other) for other in self.added)
+        ]
 
     def columns_of(self, names: Collection[str]) -> np.ndarray:
         """Return which columns are made of these covariates alone."""
@@ -118,17 +134,31 @@ class Design:
             yield from self._levels(list(categories), cell, "the cells of {}")
 
     def spline(self, name: str, knots: int) -> Iterator[Factor]:
-        """Offer a natural cubic spline with knots at quantiles, unless too many of them are tied."""
+        """Offer a natural cubic spline with knots at quantiles, which crowd into the tails, unless they tie."""
         x = self.mains[list(self.covariates).index(name)].columns[:, 0]
         step = 1 + len(x) // 100_000
-        shares = np.linspace(0, 1, knots).clip(0.01, 0.99) - 1e-12
+        edge = 0.05 / knots
+        shares = np.sin(np.linspace(0, np.pi / 2, knots)) ** 2
+        shares = shares.clip(edge, 1 - edge) - 1e-12
         at = np.unique(np.quantile(x[::step], shares, weights=self.weight[::step], method="inverted_cdf"))
         if len(at) > 2:
             beyond = np.maximum(x - at[:, None], 0)
             cubes = beyond * beyond * beyond
             slopes = (cubes[:-1] - cubes[-1]) / (at[-1] - at[:-1, None])
-            spline = self._factor([name], (slopes[:-1] - slopes[-1]).T, "a spline of {}")
-            yield replace(spline, finer=next((more for more in KNOTS if more > knots), 0))
+            yield self._factor([name], (slopes[:-1] - slopes[-1]).T, "a spline of {}")
+
+    def step(self, name: str, scores: Sequence[tuple[np.ndarray, np.ndarray]]) -> Iterator[Factor]:
+        """Offer the threshold at which some models' scores, each given with its variances, differ most."""
+        found, place = np.unique(np.asarray(self.covariates[name].values), return_inverse=True)
+        people = np.bincount(place, np.broadcast_to(self.count, len(place))).cumsum()
+        squares = np.zeros(len(found))
+        for score, variance in scores:
+            below, spread = np.bincount(place, score).cumsum(), np.bincount(place, variance).cumsum()
+            squares += below**2 / (spread * (1 - spread / (spread[-1] + 1e-300)) + 1e-9 * spread[-1] + 1e-300)
+        squares *= np.minimum(people, people[-1] - people) >= max(LEAST_LEVEL, SPIKE * people[-1])
+        if squares.any():
+            at = squares.argmax()
+            yield self._factor([name], (place > at)[:, None], f"{{}} above {found[at]:.6g}")
 
     def pairs(self) -> list[Term]:
         return [pair for pair in combinations(self.mains, 2) if self.allows(pair)]

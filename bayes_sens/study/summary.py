@@ -3,7 +3,6 @@
 import numpy as np
 
 from bayes_sens.core.checks import listing
-from bayes_sens.core.terms import in_words
 from bayes_sens.study.overlap import effective_sizes, gaps, needed_arms, one_arm_levels
 from bayes_sens.study.rows import Rows
 
@@ -44,9 +43,7 @@ def models(rows: Rows) -> list[str]:
     if all(model.design is None for model in used.values()) or (design := fitted.design) is None:
         return sentences
     if design.added:
-        sentences.append(
-            f"Added to the main effects, as the data demand: {'; '.join(map(in_words, design.added))}."
-        )
+        sentences.append(f"Added to the main effects, as the data demand: {'; '.join(design.in_words())}.")
     elif design.covariates:
         chosen = "; the data demand no more" if fitted.supplied.terms == "auto" else ""
         sentences.append(f"The terms are main effects{chosen}.")

@@ -100,10 +100,7 @@ def _residuals(rows: Rows, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray, fl
         arms = [ClusterLeverage(rows, arm) for arm in (0, 1)]
         df, shown = cluster_df(arms, pull)
         if min(each.independent for each in shown) < LEAST_SHOWN:
-            raise NoIntervalError(
-                "The covariates tell an arm's clusters apart, which leaves nothing to show how clusters vary, so there "
-                f"is no interval. Leave out the covariates that are constant within {option('cluster')}."
-            )
+            df, shown = _own_effects_df(rows), [Shown(1.0, 1.0)] * 2
     else:
         arms, shown = [Leverage(rows, arm) for arm in (0, 1)], [Shown(1.0, 1.0)] * 2
         df = people_df(arms, pull)
@@ -116,6 +113,21 @@ def _residuals(rows: Rows, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray, fl
             "An arm has no more people than its model has terms, so there is no interval. Use fewer covariates."
         )
     return residual, corrected, df
+
+
+def _own_effects_df(rows: Rows) -> float:
+    """Where the models fit each cluster's own effect, those show the error that the residuals cannot."""
+    sample, cluster = rows.sample, np.asarray(rows.sample.cluster)
+    share = np.bincount(cluster, rows.weight * rows.population)
+    controls, treated = (np.bincount(cluster, sample.seen & (sample.treated == arm)) for arm in (0, 1))
+    if share @ (controls * treated == 0) > LEAST_SHOWN:
+        raise NoIntervalError(
+            "The covariates tell an arm's clusters apart, which leaves nothing to show how clusters vary, so there "
+            f"is no interval. Leave out the covariates that are constant within {option('cluster')}."
+        )
+    return max(
+        np.sqrt(share @ share / (share**4).sum()) - 1, 1
+    )  # one less than their number, if they are equal
 
 
 def _people(sample: Sample, distance: np.ndarray) -> tuple[Any, Any]:

@@ -193,6 +193,11 @@ def clusters(rng, sizes, columns=0, binary=False, within=False):
     return observe(rng, x, expit(0.5 * own) if within else site % 2, mean, binary)
 
 
+def centres(rng, sizes):
+    """The cluster is a covariate too."""
+    return clusters(rng, sizes, 1, within=True).assign(centre=lambda data: data.site)
+
+
 def cluster_covariates(rng, count, continuous):
     """Categories of the clusters themselves, whose cells cannot vouch for a term."""
     data = clusters(rng, [30] * count, columns=int(continuous))
@@ -265,6 +270,7 @@ CURVES = {
     "an exponential": lambda x, z: np.exp(x),
     "a curve times a number": lambda x, z: np.abs(x) * z,
     "the larger of two": np.maximum,
+    "a step on a slope": lambda x, z: x + (x > 0.8),
     "a corner": lambda x, z: (x > 0) & (z > 0),
 }
 SITE, SURVEY = {"cluster": "site"}, {"cluster": "site", "survey_strata": "stratum", "weights": "w"}
@@ -325,6 +331,8 @@ DESIGNS: dict[str, Callable[[np.random.Generator], dict[str, float]]] = {
     "clusters, 6, one dominant in each arm": design(clusters, [10, 10, 20, 20, 200, 200], **SITE),
     "clusters, 5, treated within": design(clusters, [60] * 5, 1, False, True, **SITE),
     "clusters, 10 unequal, treated within": design(clusters, UNEQUAL, 1, False, True, **SITE),
+    "clusters, 6 as a covariate": design(centres, [60] * 6, **SITE),
+    "clusters, 8 unequal as a covariate": design(centres, UNEQUAL[2:], **SITE),
     "clusters, 30 with categories": design(cluster_covariates, 30, False, **SITE),
     "clusters, 30 with categories and a number": design(cluster_covariates, 30, True, **SITE),
     "survey, 8 strata of 2 units": design(survey, 8, 2, **SURVEY),

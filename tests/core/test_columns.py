@@ -1,6 +1,7 @@
 """What a column is taken to mean, from the table to the study."""
 
 import datetime
+import decimal
 
 import numpy as np
 import pandas as pd
@@ -74,6 +75,16 @@ def test_dates_are_numbers_of_days(visit):
 def test_dates_are_binned_at_dates(cut):
     strata = fit(DATA.assign(visit=DATE), ["visit"], bins={"visit": [cut]}).strata(["visit"])
     assert strata.share["visit=(-inf, 2021-03-01]"] == pytest.approx((DAY <= 0).mean())
+
+
+def test_bins_change_no_model_of_a_few_dates():
+    data = DATA.assign(wave=pd.Timestamp("2021-01-01") + pd.to_timedelta(DAY.clip(-200, 200) // 100, "D"))
+    assert fit(data, ["wave"], bins={"wave": 2}).estimate == fit(data, ["wave"]).estimate
+
+
+def test_decimals_are_numbers():
+    exact = DATA.assign(x=DATA.x.map(decimal.Decimal))
+    assert fit(exact).estimate == fit(DATA).estimate
 
 
 def test_dates_in_an_unknown_order_are_refused():

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from bayes_sens.core.columns import Covariate
 from bayes_sens.core.selection import Response
-from bayes_sens.core.terms import Design, in_words
+from bayes_sens.core.terms import Design
 from tests.study.tables import fit, near
 
 
@@ -23,7 +23,7 @@ def confounded_by(function, size=4000):
 
 
 def added(study):
-    return [in_words(term) for term in study.rows.fitted.design.added]
+    return study.rows.fitted.design.in_words()
 
 
 ALL = ["a", "b", "c", "x", "income", "site"]
@@ -37,6 +37,7 @@ ALL = ["a", "b", "c", "x", "income", "site"]
         (lambda d: d.x**2, {"the", "square", "of", "x"}),
         (lambda d: np.sin(2.5 * d.x), {"a", "spline", "of", "x"}),
         (lambda d: np.log(d.income), {"of", "income"}),
+        (lambda d: d.x > 0.5, {"x", "above"}),
         (lambda d: d.site % 2, {"the", "levels", "of", "site"}),
         (lambda d: d.x * (2 * d.a - 1), {"a", "by", "x"}),
     ],
@@ -55,6 +56,21 @@ def test_a_noise_column_or_one_more_row_hardly_moves_the_estimate():
     cells = fit(data, ["a", "b"])
     for other in (fit(data, ["a", "b", "x"]), fit(pd.concat([data, data[:1].assign(a=2)]), ["a", "b"])):
         assert abs(other.estimate - cells.estimate) < cells.standard_error / 4
+
+
+@pytest.mark.parametrize("rows", [1, 40])
+def test_a_level_that_one_arm_lacks_takes_no_part_in_its_products(rows):
+    data = confounded_by(lambda d: d.a * d.b * d.c)
+    cells, extra = fit(data, "abc"), data[data.t][:rows].assign(a=2)
+    assert abs(fit(pd.concat([data, extra]), "abc").estimate - cells.estimate) < cells.standard_error / 2
+
+
+def test_a_curve_that_one_wild_value_demands_is_not_extrapolated_to_it():
+    data = confounded_by(lambda d: d.x, 1000)
+    clean, wild = fit(data, "x"), fit(data.assign(x=data.x.mask(data.index == 0, 100)), "x")
+    assert added(wild)
+    assert abs(wild.estimate - clean.estimate) < 2 * clean.standard_error
+    assert wild.standard_error < 2.5 * clean.standard_error
 
 
 def test_a_constant_effect_is_the_same_in_each_stratum():

@@ -103,6 +103,15 @@ def test_equal_clusters_treated_whole_get_the_t_test_of_their_means():
     assert 1 <= study.uncertainty.df <= test.df + 1e-9
 
 
+def test_clusters_that_are_also_a_covariate_get_the_t_test_of_their_own_effects():
+    data = confounded(7, 240).assign(site=np.arange(240) % 6)
+    effects = data.groupby(["site", "t"]).y.mean().unstack().diff(axis=1)[1]
+    expected = stats.ttest_1samp(effects, 0).confidence_interval()
+    np.testing.assert_allclose(fit(data, ["site"], cluster="site").interval(), expected)
+    with pytest.raises(ValueError, match="tell an arm's clusters apart"):
+        fit(data.assign(t=data.site % 2), ["site"], cluster="site").interval()
+
+
 def test_an_arm_of_one_cluster_has_an_estimate_and_no_interval():
     data = confounded(5, 200)
     study = fit(data.assign(site=np.where(data.t, 0, 1 + data.index % 5)), cluster="site")
