@@ -167,8 +167,9 @@ class Regressor:
                 continue
             columns = columns - basis @ (basis.T @ covariance @ columns)
             variance, axes = np.linalg.eigh(columns.T @ covariance @ columns)
-            kept = variance > 1e-9
-            columns = columns @ axes[:, kept] / np.sqrt(variance[kept])
+            columns = columns @ axes
+            kept = variance > 1e-9 * (spread**2 @ columns**2)  # or it is a difference of near-equal columns
+            columns = columns[:, kept] / np.sqrt(variance[kept])
             basis = np.hstack([basis, self._supported(columns) if basis.size else columns])
         return basis
 
@@ -204,7 +205,9 @@ class Regressor:
                 while size > 1e-3 and not loss(logit + move, at + step) <= before:
                     step, move, size, inverse = step / 2, move / 2, size / 2, None
             at, logit = at + step, logit + move
-            if size * size < 1e-10 * min(last, 1):  # the next step would be below 1e-10
+            if (
+                size * size < 1e-10 * min(last, 1) or last < size < 1e-4
+            ):  # the next is below 1e-10, or rounding
                 break
             inverse, last = None if size > min(1 / 2, last / 4) else inverse, size
         return replace(fit, coefficients=at)

@@ -145,7 +145,11 @@ class Design:
             beyond = np.maximum(x - at[:, None], 0)
             cubes = beyond * beyond * beyond
             slopes = (cubes[:-1] - cubes[-1]) / (at[-1] - at[:-1, None])
-            yield self._factor([name], (slopes[:-1] - slopes[-1]).T, "a spline of {}")
+            columns = slopes[:-1] - slopes[-1]
+            variance, axes = np.linalg.eigh(gram(columns.T, self._share, columns @ self._share))
+            yield self._factor(
+                [name], (axes[:, variance > 1e-13 * variance[-1]].T @ columns).T, "a spline of {}"
+            )
 
     def step(self, name: str, scores: Sequence[tuple[np.ndarray, np.ndarray]]) -> Iterator[Factor]:
         """Offer the threshold at which some models' scores, each given with its variances, differ most."""

@@ -73,6 +73,17 @@ def test_a_curve_that_one_wild_value_demands_is_not_extrapolated_to_it():
     assert wild.standard_error < 2.5 * clean.standard_error
 
 
+def test_forms_that_repeat_each_other_do_no_harm():
+    data = confounded_by(lambda d: d.site % 2).assign(y=lambda d: d.y > 0)
+    site, one = Covariate("site", values=1.0 * data.site.to_numpy() ** 3), np.ones(len(data))
+    design = Design({"site": site}, one)
+    for form in [*design.forms(), *design.spline("site", 11)]:
+        design = design.with_term((form,))
+    model = Response(one > 0, 1.0 * data.y.to_numpy(), True, one, one).fit(design)
+    assert len(model.regression.coefficients) == 12
+    np.testing.assert_allclose(model.values, data.groupby("site").y.transform("mean"), atol=1e-6)
+
+
 def test_a_constant_effect_is_the_same_in_each_stratum():
     data = confounded_by(lambda d: d.a * d.b)
     strata = fit(data.assign(y=data.y + 0.5 * data.t), ["a", "b", "x"]).strata(["b"], level=0.9999)
