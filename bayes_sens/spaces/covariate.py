@@ -64,11 +64,14 @@ def kept_parts(seen: np.ndarray, patterns: Any) -> np.ndarray:
 
     So each replicate keeps its pattern of effects, at the size that the true differences would need for one
     replicate's noise to make them look as large as the study's do. That is 0 if the noise alone is enough.
+    A real difference may sit in one stratum, which this would flatten, so every fourth replicate stays whole.
     """
     noise, length = np.roll(patterns, 1, axis=0) - seen, np.linalg.norm(patterns, axis=1)
     along = noise @ seen / (np.linalg.norm(seen) or 1.0)
     room = along**2 + seen @ seen - (noise**2).sum(axis=1)
-    return (room > 0) * (np.sqrt(room.clip(0)) - along).clip(0) / np.where(length > 0, length, 1)
+    kept = (room > 0) * (np.sqrt(room.clip(0)) - along).clip(0) / np.where(length > 0, length, 1)
+    kept[3::4] = 1
+    return kept
 
 
 def differences(problem: Problem) -> np.ndarray:

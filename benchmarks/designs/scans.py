@@ -19,6 +19,7 @@ EFFECTS = {
     "constant": lambda a, b: 0.5 + 0 * a,
     "weak slope": lambda a, b: 0.5 + 0.16 * (b - 1.5),
     "strong slope": lambda a, b: 0.5 + 0.3 * (b - 1.5) + 0.1 * (a - 3.5),
+    "one faint stratum": lambda a, b: 0.52 - 0.8 * ((a == 0) & (b == 0)),
     "one stratum": lambda a, b: 0.55 - 1.5 * ((a == 0) & (b == 0)),
 }
 
