@@ -42,7 +42,7 @@ def coverage(effect: str, rng: np.random.Generator) -> dict[str, float]:
     t = rng.random(ROWS) < people["propensity"]
     data = people[["a", "b"]].assign(t=t, y=rng.normal(np.where(t, people["mu1"], people["mu0"])))
     study = bs.Study.from_data(data, treatment="t", outcome="y", covariates=["a", "b"])
-    table = bs.scan(study, SPACES.values(), delta=DELTA, draws=200, bootstrap=100, progressbar=False)
+    table = bs.scan(study, SPACES.values(), delta=DELTA, bootstrap=100, progressbar=False)
     return {
         f"{name}, {measure}": float(covered)
         for measure in ("worst_case", "bsv")
