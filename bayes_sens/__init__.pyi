@@ -1,4 +1,4 @@
-from . import datasets, plots, priors, subgroups
+from . import datasets, files, plots, priors, subgroups
 from .optimize import ConvergenceError, WorstCase, worst_case
 from .priors import PriorContext
 from .ranking import delta_curve, prior_curve, scan, value_of_information
@@ -67,6 +67,7 @@ __all__ = [
     "e_value",
     "eps_grid",
     "eps_tipping_points",
+    "files",
     "lambda_bounds",
     "lambda_value",
     "methods_paragraph",

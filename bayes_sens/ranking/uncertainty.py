@@ -180,7 +180,9 @@ def bootstrapped(
     worst, bsv, log_p = kept.transpose(2, 0, 1)
     rank = ranks(bsv, groups)
     # With many strata a BSV can vary less between samples than its own Monte Carlo error, so that counts too.
-    jitter = np.random.default_rng(tasks[0].settings.seed).normal(size=(len(bsv), 1)) * table["mcse"].to_numpy()
+    jitter = (
+        np.random.default_rng(tasks[0].settings.seed).normal(size=(len(bsv), 1)) * table["mcse"].to_numpy()
+    )
     bsv = np.where(bsv > 0, (bsv + np.nan_to_num(jitter)).clip(bsv / 2, worst), bsv)
 
     columns = {}
