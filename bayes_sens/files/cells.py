@@ -17,7 +17,7 @@ _SAMPLE = 5000
 _GROUPING = {".": "[,' \u00a0\u202f\u2019]", ",": "[.' \u00a0\u202f\u2019]"}  # by decimal mark
 
 
-class Cells:
+class DistinctCells:
     """Every mask and array has an entry for each distinct cell. The column's index numbers its rows."""
 
     def __init__(self, column: pd.Series) -> None:
@@ -104,7 +104,7 @@ def as_text(values: pd.Series) -> tuple[pa.Array, np.ndarray]:
 
 
 def numbers_in(texts: Collection[str]) -> np.ndarray:
-    numbers = Cells(pd.Series(list(texts), dtype=object)).with_point if texts else np.empty(0)
+    numbers = DistinctCells(pd.Series(list(texts), dtype=object)).with_point if texts else np.empty(0)
     return numbers[~np.isnan(numbers)]
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from bayes_sens.core.options import option
-from bayes_sens.files.cells import Cells
+from bayes_sens.files.cells import DistinctCells
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAY = (
@@ -19,7 +19,7 @@ _ORDERS = (*_PLAIN, "%d-%m-%Y", "%m-%d-%Y")
 _SHORT_YEARS = tuple(order.replace("Y", "y") for order in _ORDERS)
 
 
-def read_dates(cells: Cells, date_format: str | None) -> np.ndarray | None:
+def read_dates(cells: DistinctCells, date_format: str | None) -> np.ndarray | None:
     """Each distinct cell's date and time, or None unless most rows hold one."""
     dates = None if date_format is None else _parsed(cells.text.to_pandas(), date_format)
     if dates is None or not _most(cells, ~np.isnat(dates)):
@@ -35,7 +35,7 @@ def read_dates(cells: Cells, date_format: str | None) -> np.ndarray | None:
     return np.where(cells.filled, dates, np.datetime64("NaT", "us"))
 
 
-def _by_shape(cells: Cells, date_format: str | None) -> np.ndarray | None:
+def _by_shape(cells: DistinctCells, date_format: str | None) -> np.ndarray | None:
     """Read the days in the order that fits most of them, and add the time of day."""
     day, time = pc.extract_regex(cells.text, f"(?i)^{_DATE}$").flatten()
     day_of, typed = pd.factorize(day.fill_null("").to_pandas())
@@ -58,7 +58,7 @@ def _by_shape(cells: Cells, date_format: str | None) -> np.ndarray | None:
     return dates + (_parsed("2000-01-01 " + times, "mixed") - np.datetime64("2000-01-01"))[time_of]
 
 
-def _ask(cells: Cells, doubtful: np.ndarray, cause: str, year: str) -> None:
+def _ask(cells: DistinctCells, doubtful: np.ndarray, cause: str, year: str) -> None:
     if (doubtful := doubtful & cells.filled).any():
         forms = " or ".join(option("date_format", f"{order}/{year}") for order in ("%d/%m", "%m/%d"))
         raise ValueError(
@@ -67,7 +67,7 @@ def _ask(cells: Cells, doubtful: np.ndarray, cause: str, year: str) -> None:
         )
 
 
-def _most(cells: Cells, mask: np.ndarray) -> bool:
+def _most(cells: DistinctCells, mask: np.ndarray) -> bool:
     return 2 * cells.rows(cells.filled & mask) > cells.rows(cells.filled)
 
 

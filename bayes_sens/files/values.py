@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_sens.core.options import option
-from bayes_sens.files.cells import Cells, as_text, numbers_in
+from bayes_sens.files.cells import DistinctCells, as_text, numbers_in
 from bayes_sens.files.dates import read_dates
 
 YES, NO = "yes|y|true", "no|n|false"
@@ -51,7 +51,7 @@ def parse_columns(
     return pd.DataFrame({name: parse(column) for name, column in columns.items()})
 
 
-class _Column(Cells):
+class _Column(DistinctCells):
     def __init__(
         self, column: pd.Series, missing: Collection[str], as_typed: bool, date_format: str | None
     ) -> None:

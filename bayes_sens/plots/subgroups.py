@@ -118,5 +118,5 @@ def _names(found: Discovery, rows: pd.DataFrame) -> list[str]:
 
 def _finish(ax: Axes, labels: Any, total: int, title: str) -> None:
     canvas.label_rows(ax, labels, len(labels))
-    ax.set_xlabel(title + f"\n{len(labels)} of {total:,} rows" * (len(labels) < total))
+    ax.set_xlabel(f"{title}\n{len(labels)} of {total:,} rows" if len(labels) < total else title)
     canvas.legend(ax)

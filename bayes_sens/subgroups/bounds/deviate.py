@@ -14,7 +14,7 @@ MAX_PAIRS = 50_000_000
 
 
 @dataclass(frozen=True)
-class Scores:
+class UnitScores:
     """For each block of sets, the scores laid out as its rows are, and each set's group.
 
     A set's scores sum to 0. The statistic of a group is the total score of its lone units.
@@ -24,7 +24,7 @@ class Scores:
     groups: list[np.ndarray]
     n_groups: int
 
-    def turned(self, side: np.ndarray | int) -> "Scores":
+    def turned(self, side: np.ndarray | int) -> "UnitScores":
         """The scores for the alternative "less", in the groups whose `side` is -1."""
         side = np.broadcast_to(side, self.n_groups)
         return replace(self, blocks=[q * side[g] for q, g in zip(self.blocks, self.groups, strict=True)])
@@ -92,7 +92,7 @@ class Statistic:
         outcome: np.ndarray,
         raw: np.ndarray | None = None,
         group: np.ndarray | None = None,
-    ) -> Scores:
+    ) -> UnitScores:
         """Each set's `group` has a scale of its own. Where `outcome` holds residuals, `raw` is what was fitted."""
         differences = pair_differences(sets, outcome)
         group = np.zeros(len(sets), dtype=int) if group is None else group
@@ -116,7 +116,7 @@ class Statistic:
                 later -= pairs
                 start += later.size
             score /= len(score)
-        return Scores(scores, [group[block.sets] for block in sets.blocks], group.max() + 1)
+        return UnitScores(scores, [group[block.sets] for block in sets.blocks], group.max() + 1)
 
 
 def pair_differences(sets: MatchedSets, outcome: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import optimize, signal, special, stats
 from scipy.optimize.elementwise import find_root
 
-from bayes_sens.subgroups.bounds.deviate import Scores, Statistic, is_coarse
+from bayes_sens.subgroups.bounds.deviate import Statistic, UnitScores, is_coarse
 from bayes_sens.subgroups.bounds.sets import MatchedSets, is_binary
 from bayes_sens.subgroups.options import MAX_GAMMA, SIDES
 
@@ -22,7 +22,7 @@ Coins = tuple[int, tuple[tuple[float, int], ...]]  # the heads, and each kind of
 
 @dataclass(frozen=True)
 class Bound:
-    scores: Scores
+    scores: UnitScores
     alternative: str
     exact: np.ndarray  # for each group
     adjusted: np.ndarray  # for each group, whether its scores are of residuals
@@ -34,7 +34,7 @@ class Bound:
         return np.where(self.scores.total < 0, sides[-1], sides[0])
 
     @cached_property
-    def leading(self) -> Scores:
+    def leading(self) -> UnitScores:
         return self.scores.turned(self.direction)
 
     def log_p_values(self, gamma: float) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A bound on each group's M-test that needs no normal law.
 
-Scores are rounded to whole numbers. Let V(s) be the largest chance that the sets so far total s or more. With one
+UnitScores are rounded to whole numbers. Let V(s) be the largest chance that the sets so far total s or more. With one
 more set it is the largest, over the biases allowed there, of the mean of V(s - score). V falls as s rises, so
 that bias gives odds of Gamma to the highest few scores. The recursion lets the bias in a set depend on what
 happened in the others, so its result is never too small. It is the exact p-value if Gamma is 1 or each set
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
-from bayes_sens.subgroups.bounds.deviate import Scores
+from bayes_sens.subgroups.bounds.deviate import UnitScores
 from bayes_sens.subgroups.bounds.exact import ERROR, largest_chance, upper_tail
 
 LEVELS = 32  # the steps in the widest set of a group
@@ -19,7 +19,7 @@ MAX_WORK = 20_000_000  # units times totals in a group; past that the normal law
 _CELLS_PER_BATCH = 30_000
 
 
-def worst_tails(scores: Scores, gamma: float) -> np.ndarray:
+def worst_tails(scores: UnitScores, gamma: float) -> np.ndarray:
     """Each group's one-sided p-value."""
     whole = _whole_numbers(scores)
     highest = [score.max(axis=0) for score in whole.blocks]
@@ -28,7 +28,7 @@ def worst_tails(scores: Scores, gamma: float) -> np.ndarray:
         chance = largest_chance(odds, gamma)
         return upper_tail(np.concatenate(whole.groups), np.concatenate(highest), chance, whole.total)
 
-    centred = Scores([score - score.mean(axis=0) for score in whole.blocks], whole.groups, whole.n_groups)
+    centred = UnitScores([score - score.mean(axis=0) for score in whole.blocks], whole.groups, whole.n_groups)
     moments = centred.set_moments(gamma)
     means = [mean + score.mean(axis=0) for (mean, _), score in zip(moments, whole.blocks, strict=True)]
     spread = np.sqrt(whole.per_group([variance for _, variance in moments]).clip(0))
@@ -48,7 +48,7 @@ def worst_tails(scores: Scores, gamma: float) -> np.ndarray:
     return np.minimum(tails + ERROR, 1.0)
 
 
-def _whole_numbers(scores: Scores) -> Scores:
+def _whole_numbers(scores: UnitScores) -> UnitScores:
     """Scores from 0 up, without the sets in which all are 0."""
     raised = [score - score.min(axis=0) for score in scores.blocks]
     widest = np.full(scores.n_groups, 1e-300)
@@ -58,7 +58,7 @@ def _whole_numbers(scores: Scores) -> Scores:
     steps = [
         (LEVELS * q / widest[g] + 0.500001).astype(int) for q, g in zip(raised, scores.groups, strict=True)
     ]
-    return Scores(
+    return UnitScores(
         [score[:, score.any(axis=0)] for score in steps],
         [group[score.any(axis=0)] for score, group in zip(steps, scores.groups, strict=True)],
         scores.n_groups,
@@ -66,7 +66,7 @@ def _whole_numbers(scores: Scores) -> Scores:
 
 
 def _recurse(
-    whole: Scores, means: list[np.ndarray], batch: np.ndarray, reach: int, gamma: float
+    whole: UnitScores, means: list[np.ndarray], batch: np.ndarray, reach: int, gamma: float
 ) -> np.ndarray:
     """Follow V within `reach` of the mean. Below that it is taken as 1 and above as level, both too high."""
     margin, width = LEVELS + 1, 2 * reach + 1

@@ -13,7 +13,7 @@ from bayes_sens.core.options import option
 
 
 @dataclass(frozen=True)
-class Block:
+class SetsOfSize:
     """The sets of one size. `rows` has a column per set, and the lone unit comes first."""
 
     sets: np.ndarray
@@ -32,7 +32,7 @@ class MatchedSets:
     labels: pd.Index
     of_row: np.ndarray
     treated: np.ndarray
-    blocks: tuple[Block, ...]
+    blocks: tuple[SetsOfSize, ...]
 
     @classmethod
     def lay_out(
@@ -47,7 +47,7 @@ class MatchedSets:
             sets = np.flatnonzero(sizes == size)
             rows = order[starts[sets] + np.arange(size)[:, None]]
             rows[1:] = np.take_along_axis(rows[1:], outcome[rows[1:]].argsort(axis=0), axis=0)
-            blocks.append(Block(sets, rows, np.where(one_treated[sets], 1, -1)))
+            blocks.append(SetsOfSize(sets, rows, np.where(one_treated[sets], 1, -1)))
         return cls(labels, of_row, treated, tuple(blocks))
 
     def __len__(self) -> int:

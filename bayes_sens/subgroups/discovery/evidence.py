@@ -16,7 +16,7 @@ from bayes_sens.subgroups.options import generator
 
 
 @dataclass(frozen=True)
-class Evidence:
+class GroupEvidence:
     """Outcomes are turned so that a one-sided alternative is "greater"."""
 
     rows: np.ndarray  # the positions of the tested units in the sample
@@ -55,14 +55,14 @@ class Evidence:
     def _set_keys(self) -> np.ndarray:
         return _scrambled(self.sets.labels.tolist())
 
-    def best_case(self) -> "Evidence":
+    def best_case(self) -> "GroupEvidence":
         """The same design, had every set come out in favour of an effect."""
         bound = replace(self.bound, scores=replace(self.bound.scores, blocks=self.bound.scores.ordered))
         return replace(self, bound=bound, sign=1 * self.revealed.has_sign, paired=np.abs(self.paired))
 
 
 @dataclass(frozen=True)
-class Source:
+class NullSample:
     """The whole sample under the null, from which the evidence on any groups is gathered."""
 
     sets: MatchedSets
@@ -73,7 +73,7 @@ class Source:
     magnitude: str
     random_seed: int
 
-    def evidence(self, part: np.ndarray, labels: Sequence[Hashable]) -> Evidence:
+    def evidence(self, part: np.ndarray, labels: Sequence[Hashable]) -> GroupEvidence:
         """`part` gives each row's position in `labels`, or -1 for a row that must not be tested."""
         rows, sets = self.sets.inside(part, self.outcome)
         present, group = np.unique(sets.first(part[rows]), return_inverse=True)
@@ -85,7 +85,7 @@ class Source:
         coarse = is_coarse(sets, outcome)
         signed = outcome if residuals is None or coarse else residuals
         rng = generator(self.random_seed, "baselines")
-        return Evidence(
+        return GroupEvidence(
             rows,
             sets,
             group,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_sens.subgroups.bounds.exact import largest_chance
-from bayes_sens.subgroups.discovery.evidence import Evidence
+from bayes_sens.subgroups.discovery.evidence import GroupEvidence
 
 METHODS = ("auto", "calibrated", "screening", "bh", "bh-m", "bh-wilcoxon", "p-screening")
 
@@ -32,7 +32,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Tuning:
     """`k` signs of each group are hidden, and they count as positive at a p-value of `cutoff`."""
 
     method: str
@@ -40,12 +40,12 @@ class Plan:
     cutoff: float = np.nan
 
 
-def choose_plan(evidence: Evidence, request: Request) -> Plan:
+def choose_plan(evidence: GroupEvidence, request: Request) -> Tuning:
     method = request.method
     if method == "auto":
         method = "bh-m" if request.k is None and _speak_for_themselves(evidence, request) else "calibrated"
     if method not in ("calibrated", "screening"):
-        return Plan(method)
+        return Tuning(method)
     n_signs = evidence.per_group(evidence.revealed.has_sign).astype(int)
     n_signs = n_signs[n_signs > 0] if n_signs.any() else np.ones(1, dtype=int)
     small, typical, largest = np.quantile(n_signs, [0.25, 0.5, 1]).astype(int).tolist()
@@ -61,10 +61,10 @@ def choose_plan(evidence: Evidence, request: Request) -> Plan:
         k = largest
     # One sign, or a bare vote among ties, cannot use a cutoff beyond its least p-value.
     graded = k > 1 and (method == "calibrated" or bool((evidence.revealed.odds == 1).all()))
-    return Plan(method, k, _cutoff(evidence, request, k, graded))
+    return Tuning(method, k, _cutoff(evidence, request, k, graded))
 
 
-def _speak_for_themselves(evidence: Evidence, request: Request) -> bool:
+def _speak_for_themselves(evidence: GroupEvidence, request: Request) -> bool:
     """Whether the groups' M-tests can reach far enough below the level that a lone discovery needs.
 
     Screening gains most where that is hard, under a large Gamma, where covariates can order many groups, and in
@@ -86,7 +86,7 @@ def _speak_for_themselves(evidence: Evidence, request: Request) -> bool:
     return room > (2 + 25 * np.log(gamma) ** 2) * (4 if informed else 3 if pairs else 1)
 
 
-def _cutoff(evidence: Evidence, request: Request, k: int, graded: bool) -> float:
+def _cutoff(evidence: GroupEvidence, request: Request, k: int, graded: bool) -> float:
     """Strict, so that one group can pass screening alone; looser where signs are few and groups are many."""
     hidden = evidence.largest(k)
     log_least = evidence.per_group(hidden * np.log(largest_chance(evidence.revealed.odds, request.gamma)))

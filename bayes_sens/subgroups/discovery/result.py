@@ -11,7 +11,7 @@ from bayes_sens.core.checks import listing
 from bayes_sens.core.columns import as_frame
 from bayes_sens.core.display import Displayed, Summary
 from bayes_sens.core.options import option
-from bayes_sens.subgroups.discovery.evidence import Evidence, Source
+from bayes_sens.subgroups.discovery.evidence import GroupEvidence, NullSample
 from bayes_sens.subgroups.discovery.groups import GivenGroups, Leaves
 from bayes_sens.subgroups.discovery.plan import Request
 from bayes_sens.subgroups.discovery.select import Selection, select
@@ -23,15 +23,15 @@ IMBALANCE = 0.25  # a standardised difference that a selected group's reader sho
 
 
 @dataclass(frozen=True)
-class Analysis:
+class Workings:
     """What a result keeps, to work out its tables when they are asked for."""
 
     index: pd.Index
     observed: np.ndarray
-    source: Source
+    source: NullSample
     groups: GivenGroups | Leaves
-    evidence: Evidence
-    everyone: Evidence | None
+    evidence: GroupEvidence
+    everyone: GroupEvidence | None
     request: Request
     found: Selection
 
@@ -69,7 +69,7 @@ class Discovery(Displayed):
     magnitude: str
     order: str
     random_seed: int
-    _analysis: Analysis = field(repr=False)
+    _analysis: Workings = field(repr=False)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -226,7 +226,7 @@ class Discovery(Displayed):
         ]
 
 
-def _obstacle(evidence: Evidence, request: Request, found: Selection) -> str | None:
+def _obstacle(evidence: GroupEvidence, request: Request, found: Selection) -> str | None:
     """Say why, if nothing would be selected even with every sign in favour of an effect."""
     best_case = evidence.best_case()
     if select(best_case, request).selected.any():

@@ -11,12 +11,12 @@ from bayes_sens.subgroups.bounds.deviate import Statistic
 from bayes_sens.subgroups.bounds.residuals import blind_fit
 from bayes_sens.subgroups.bounds.sample import read_sample
 from bayes_sens.subgroups.bounds.sets import MatchedSets
-from bayes_sens.subgroups.discovery.evidence import Source
+from bayes_sens.subgroups.discovery.evidence import NullSample
 from bayes_sens.subgroups.discovery.groups import GivenGroups, Leaves
 from bayes_sens.subgroups.discovery.mask import MAGNITUDES
 from bayes_sens.subgroups.discovery.order import ROUNDS
 from bayes_sens.subgroups.discovery.plan import METHODS, Request
-from bayes_sens.subgroups.discovery.result import Analysis, Discovery
+from bayes_sens.subgroups.discovery.result import Discovery, Workings
 from bayes_sens.subgroups.discovery.rules import MAX_LEVELS, Feature
 from bayes_sens.subgroups.discovery.select import select
 from bayes_sens.subgroups.discovery.tree import Grower
@@ -150,7 +150,7 @@ def discover(
     fit = blind_fit(sets, untreated, predictors, Statistic().trim)
     residuals = fit.residuals(untreated) if fit else untreated
     turned = side * untreated, side * residuals if fit else None
-    source = Source(sets, *turned, sample.covariates, request.two_sided, magnitude, random_seed)
+    source = NullSample(sets, *turned, sample.covariates, request.two_sided, magnitude, random_seed)
 
     groups: GivenGroups | Leaves
     if given:
@@ -179,7 +179,7 @@ def discover(
         magnitude=magnitude,
         order=order,
         random_seed=random_seed,
-        _analysis=Analysis(sample.rows.index, observed, source, groups, evidence, everyone, request, found),
+        _analysis=Workings(sample.rows.index, observed, source, groups, evidence, everyone, request, found),
     )
 
 

@@ -8,10 +8,10 @@ from scipy import stats
 
 from bayes_sens.subgroups.bounds.exact import largest_chance, upper_tail
 from bayes_sens.subgroups.bounds.recursion import worst_tails
-from bayes_sens.subgroups.discovery.evidence import Evidence
+from bayes_sens.subgroups.discovery.evidence import GroupEvidence
 from bayes_sens.subgroups.discovery.mask import trimmed
 from bayes_sens.subgroups.discovery.order import screening_order
-from bayes_sens.subgroups.discovery.plan import Plan, Request, choose_plan
+from bayes_sens.subgroups.discovery.plan import Request, Tuning, choose_plan
 from bayes_sens.subgroups.discovery.screen import SLACK, calibrate, screen
 
 _WEIGHT_LEVELS = 16
@@ -22,7 +22,7 @@ _RANK_LEVELS = 100
 class Selection:
     """An entry per group in each array. `order` lists the groups as screening would drop them."""
 
-    plan: Plan
+    plan: Tuning
     selected: np.ndarray
     p_value: np.ndarray
     direction: np.ndarray
@@ -46,7 +46,7 @@ class Votes:
         return Votes(self.sign * side, self.weight, self.odds**side)
 
 
-def select(evidence: Evidence, request: Request, everyone: Evidence | None = None) -> Selection:
+def select(evidence: GroupEvidence, request: Request, everyone: GroupEvidence | None = None) -> Selection:
     """Run the method that was asked for, or the one that suits the design.
 
     Where the groups are a tree's leaves, `everyone` has all the sets in one group. A tree without a split is
@@ -66,7 +66,7 @@ def select(evidence: Evidence, request: Request, everyone: Evidence | None = Non
     return found
 
 
-def _run(evidence: Evidence, request: Request) -> Selection:
+def _run(evidence: GroupEvidence, request: Request) -> Selection:
     plan = choose_plan(evidence, request)
     if plan.method in ("screening", "calibrated"):
         return _screen_signs(evidence, request, plan)
@@ -83,7 +83,7 @@ def _run(evidence: Evidence, request: Request) -> Selection:
     return Selection(plan, stats.false_discovery_control(p_value) <= request.fdr * SLACK, p_value, direction)
 
 
-def _screen_signs(evidence: Evidence, request: Request, plan: Plan) -> Selection:
+def _screen_signs(evidence: GroupEvidence, request: Request, plan: Tuning) -> Selection:
     group, calibrated, signs = evidence.group, plan.method == "calibrated", _signs(evidence)
     hidden = evidence.largest(plan.k)
 
@@ -116,7 +116,7 @@ def _screen_signs(evidence: Evidence, request: Request, plan: Plan) -> Selection
     return Selection(replace(plan, cutoff=cutoff), selected, p_value, direction * side, kappa, order)
 
 
-def _screen_p_values(evidence: Evidence, request: Request, plan: Plan) -> Selection:
+def _screen_p_values(evidence: GroupEvidence, request: Request, plan: Tuning) -> Selection:
     """The mirror argument needs p-values that are symmetric about 1/2 when there is no bias.
 
     One-sided mid-p-values are. Doubled ones are not, so two-sided p-values are randomised to be uniform.
@@ -133,7 +133,7 @@ def _screen_p_values(evidence: Evidence, request: Request, plan: Plan) -> Select
 
 
 def _p_values(
-    evidence: Evidence,
+    evidence: GroupEvidence,
     votes: Votes,
     gamma: float,
     two_sided: bool | np.ndarray,
@@ -155,7 +155,7 @@ def _p_values(
     return np.minimum(tail * (1 + two_sided), 1.0), side
 
 
-def _order(evidence: Evidence, hidden: np.ndarray, direction: np.ndarray, order: str) -> np.ndarray:
+def _order(evidence: GroupEvidence, hidden: np.ndarray, direction: np.ndarray, order: str) -> np.ndarray:
     side = direction[evidence.group]
     upper, lower = trimmed(np.stack([evidence.revealed.upper, evidence.revealed.lower]))
     # Among ties, a value that stands far out is one that few units have, so it counts by its chance.
@@ -178,12 +178,12 @@ def _attained(n_signs: np.ndarray, chance: float, cutoff: float) -> float:
     return float(stats.binom.sf(stats.binom.isf(cutoff + 1e-12, n, chance), n, chance).max())
 
 
-def _signs(evidence: Evidence) -> Votes:
+def _signs(evidence: GroupEvidence) -> Votes:
     weight = np.maximum(np.ceil(_WEIGHT_LEVELS * evidence.revealed.weight), 1).astype(int)
     return Votes(evidence.sign, weight, evidence.revealed.odds)
 
 
-def _signed_ranks(evidence: Evidence) -> Votes:
+def _signed_ranks(evidence: GroupEvidence) -> Votes:
     """Twice the ranks of the paired differences in each group, scaled down in groups of over 50 sets."""
     ranks = pd.Series(np.abs(evidence.paired)).groupby(evidence.group).rank().to_numpy()
     sizes = np.bincount(evidence.group)[evidence.group]

@@ -7,12 +7,12 @@ import pandas as pd
 from scipy import stats
 
 from bayes_sens.core.columns import Covariate
-from bayes_sens.subgroups.discovery.evidence import Evidence, columns_of
+from bayes_sens.subgroups.discovery.evidence import GroupEvidence, columns_of
 from bayes_sens.subgroups.discovery.select import Selection
 
 
 def group_table(
-    evidence: Evidence,
+    evidence: GroupEvidence,
     found: Selection,
     side: int,
     rules: Sequence[str],
@@ -47,7 +47,7 @@ def group_table(
     return pd.DataFrame(columns)
 
 
-def balance_table(evidence: Evidence, covariates: Sequence[Covariate]) -> pd.DataFrame:
+def balance_table(evidence: GroupEvidence, covariates: Sequence[Covariate]) -> pd.DataFrame:
     """The treated less their controls in each group, in standard deviations over all the matched rows."""
     columns = {
         name: _per_treated(evidence, evidence.sets.differences(values[evidence.rows]))
@@ -58,13 +58,13 @@ def balance_table(evidence: Evidence, covariates: Sequence[Covariate]) -> pd.Dat
     return pd.DataFrame(columns, pd.Index(evidence.labels, name="group"), dtype=float)
 
 
-def _per_treated(evidence: Evidence, values: np.ndarray) -> np.ndarray:
+def _per_treated(evidence: GroupEvidence, values: np.ndarray) -> np.ndarray:
     """Each group's mean over its sets, in which every treated unit counts once."""
     weight = np.bincount(evidence.sets.of_row, evidence.sets.treated)
     return evidence.per_group(weight * values) / evidence.per_group(weight)
 
 
-def _effects(evidence: Evidence, differences: np.ndarray, binary: bool) -> tuple[np.ndarray, np.ndarray]:
+def _effects(evidence: GroupEvidence, differences: np.ndarray, binary: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each group's effect, and half the width of its 95% t interval."""
     weight, sizes = np.bincount(evidence.sets.of_row, evidence.sets.treated), np.bincount(evidence.group)
     effect = _per_treated(evidence, differences)

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
 from bayes_sens.subgroups.matching.flow import capped_cover
-from bayes_sens.subgroups.matching.pool import Arm, Links, Pool, check_size, joined, nearest_on_line
+from bayes_sens.subgroups.matching.pool import ArmUnits, Links, Pool, check_size, joined, nearest_on_line
 
 BATCH = 500  # seekers to a call of the solver, whose time grows with the square of their number
 
@@ -86,7 +86,7 @@ def _best_matching(saving: sparse.csr_array) -> Links:
     return joined(found)
 
 
-def _join_nearest(nearest: Nearest, linked: np.ndarray, other: Arm) -> Links:
+def _join_nearest(nearest: Nearest, linked: np.ndarray, other: ArmUnits) -> Links:
     """Link the remaining units to their nearest neighbours, spread evenly over any that tie."""
     choice, distance = nearest
     units = np.setdiff1d(np.flatnonzero(distance < np.inf), linked, assume_unique=True)

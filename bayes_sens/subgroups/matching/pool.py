@@ -15,7 +15,7 @@ Links = tuple[np.ndarray, np.ndarray]  # positions among the seekers, and among 
 
 
 @dataclass(frozen=True)
-class Arm:
+class ArmUnits:
     """One arm's units, sorted by `line`."""
 
     row: np.ndarray
@@ -28,16 +28,16 @@ class Arm:
     def __len__(self) -> int:
         return len(self.row)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Arm":
-        return Arm(*(values[chosen] for values in vars(self).values()))
+    def __getitem__(self, chosen: np.ndarray | slice) -> "ArmUnits":
+        return ArmUnits(*(values[chosen] for values in vars(self).values()))
 
 
 @dataclass(frozen=True)
 class Pool:
     """Seekers look for partners in the other arm, within `width` on the line and `limits` on covariates."""
 
-    seekers: Arm
-    partners: Arm
+    seekers: ArmUnits
+    partners: ArmUnits
     width: float
     limits: np.ndarray
     on_line: bool  # whether the line alone decides distance and reach
@@ -100,7 +100,7 @@ def make_pool(
         order = np.lexsort((rest, line))
         cell = np.r_[0, np.cumsum((np.diff(line[order]) > 0) | (np.diff(rest[order]) != 0))]
     seekers, partners = (
-        Arm(rows := order[side], stratum[rows], line[rows], points[rows], values[rows], cell[side])
+        ArmUnits(rows := order[side], stratum[rows], line[rows], points[rows], values[rows], cell[side])
         for side in (np.flatnonzero(seeks[order]), np.flatnonzero(~seeks[order]))
     )
     limits = np.array([limit for _, limit in limited]) * (1 + 1e-9)  # 0.4 - 0.1 is within 0.3

@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 from bayes_sens.subgroups.bounds import recursion
-from bayes_sens.subgroups.bounds.deviate import Scores
+from bayes_sens.subgroups.bounds.deviate import UnitScores
 from bayes_sens.subgroups.bounds.exact import ERROR, upper_tail
 from bayes_sens.subgroups.bounds.recursion import LEVELS, worst_tails
 
@@ -32,7 +32,7 @@ def test_large_and_empty_groups_are_binomial_and_never_too_small():
 
 
 def scores_of(whole, group):
-    return Scores([whole - whole.mean(axis=0)], [group], group.max() + 1)
+    return UnitScores([whole - whole.mean(axis=0)], [group], group.max() + 1)
 
 
 @pytest.mark.parametrize("gamma", [1, 1.5, 4])
