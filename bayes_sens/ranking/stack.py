@@ -59,8 +59,9 @@ class Stack:
             weight / STEP * np.imag(mean) for weight, mean in zip(decision.weights, moved.means, strict=True)
         ]
         slope = np.hstack(parts) if own.per_arm else parts[0] + parts[1]
-        found = np.array([slope[0], *(getattr(block, name)[:width] for name in ARRAYS)])
-        if not np.allclose(found, [original.slope, *(getattr(own, name) for name in ARRAYS)], 1e-9, 0):
+        found = np.hstack([slope[0], *(getattr(block, name)[:width] for name in ARRAYS)])
+        wanted = np.hstack([original.slope, *(getattr(own, name) for name in ARRAYS)])
+        if slope.shape != (count, width) or not np.allclose(found, wanted, 1e-9, 0):
             return None
         return cls(
             original, block, slope, np.r_[original.excess, decision.margin(*replicates.decision.means)]
