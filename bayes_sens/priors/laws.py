@@ -33,6 +33,10 @@ class Law:
         """Return the law and the problem from which to find the adjusted effect."""
         return self, problem
 
+    def far_out(self, seed: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return points in a row that reaches far towards a reversal, and their importance weights."""
+        return None
+
     def distinct(self, size: int) -> int:
         """Return the number of draws after which they repeat."""
         return size

@@ -14,8 +14,9 @@ from bayes_sens.priors.laws import Law
 
 ROOM = 3  # sigmas to the end of a covariate's range, below which its mean follows a Beta law
 MOST = 0.9  # of the greatest variance that a mean within its range could have
-GRID = np.linspace(-8, 8, 321)
+GRID = np.sinh(np.linspace(-1, 1, 201) * np.arcsinh(12)) * 3  # of normals, to where their tails underflow
 WORK = 5_000_000  # tilts times rows, in a mixture
+FAR, FAR_DRAWS = 9, 1000  # how far out, in standard deviations, a small p_wrong is sought
 REUSE = 20  # the most draws of a mixture that share a tilt
 
 # A mean shift alone and in a Joint have the same draws.
@@ -52,6 +53,13 @@ class TiltLaw(Law):
         """Return the tilts that rows of independent standard normals stand for."""
         return self.cloud.tilts(self.means(normals @ self.root))
 
+    def normals(self, means: np.ndarray) -> np.ndarray:
+        """Return the independent normals that give these means."""
+        own, (values, axes) = means / self.sigma, self.cloud.axes
+        for column, table in self._tables.items():
+            own[column] = np.interp(means[column], table, GRID)
+        return (axes / np.sqrt(values)) @ (own @ axes)
+
     def pulled_back(self, normals: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """Turn a gradient in the tilt at one row of normals into one in the normals."""
         axes, own = self.cloud.axes[1], normals @ self.root
@@ -85,14 +93,22 @@ class TiltLaw(Law):
         assert self.leading is not None
         key = self.sigma, self.leading.tobytes(), count, seed
         if key not in (recent := _RECENT.setdefault(self.cloud, {})):
-            rng, direction = np.random.default_rng(seed), self.leading / (np.linalg.norm(self.leading) or 1)
-            normals = rng.standard_normal((count, len(direction)))
-            even = ndtri((rng.permutation(count) + 0.5) / count)
+            even = ndtri((np.arange(count) + 0.5) / count)
             if len(recent) > 3:
                 recent.clear()
-            recent[key] = tilts = self.at(normals + np.outer(even - normals @ direction, direction))
+            recent[key] = tilts = self._along(even, seed)
             return tilts
         return recent[key]
+
+    def far_out(self, seed: int) -> tuple[np.ndarray, np.ndarray] | None:
+        along = np.linspace(-FAR, 2, FAR_DRAWS)
+        return self._along(along, seed), (FAR + 2) * np.exp(-(along**2) / 2) / np.sqrt(2 * np.pi)
+
+    def _along(self, along: np.ndarray, seed: int) -> np.ndarray:
+        assert self.leading is not None
+        direction = self.leading / (np.linalg.norm(self.leading) or 1)
+        normals = np.random.default_rng(seed).standard_normal((len(along), len(direction)))
+        return self.at(normals + np.outer(along - normals @ direction, direction))
 
     def distinct(self, size: int) -> int:
         """Each tilt costs several passes over the rows, so a mixture uses each a few times."""
@@ -115,5 +131,7 @@ class TiltLaw(Law):
             if 0 < min(-low, high) < ROOM * self.sigma:
                 people = 1 / min(self.sigma**2 / (-low * high), MOST) - 1
                 alpha, beta = people * np.array([-low, high]) / (high - low)
-                tables[column] = low + (high - low) * betaincinv(alpha, beta, ndtr(GRID))
+                tail = ndtr(-np.abs(GRID))
+                shares = np.where(GRID < 0, betaincinv(alpha, beta, tail), 1 - betaincinv(beta, alpha, tail))
+                tables[column] = np.maximum.accumulate(low + (high - low) * np.nan_to_num(shares, nan=0))
         return tables

@@ -128,7 +128,8 @@ def prior_ranges(
 def estimate(
     problem: Problem, prior: Chosen, method: str, draws: int, seed: np.random.SeedSequence
 ) -> Estimate:
-    tilts = tilted.applies(problem, prior)
+    sampler = halfspaces if halfspaces.applies(problem, prior) else tilted
+    tilts = sampler.applies(problem, prior)
     streams = tilts and method in ("auto", "tilted")  # it keeps no draws until idata is wanted
     check_size(problem, draws, MAX_STREAMED if streams else MAX_VALUES)
     if method == "tilted" and not tilts and (prior.laws[0] or not problem.linear or given.applies(prior)):
@@ -143,7 +144,7 @@ def estimate(
         return _without_reversals(problem, prior, draws, seed, np.nan, NO_MASS)
     if streams:
         try:
-            return tilted.sample(problem, prior, draws, seed)
+            return sampler.sample(problem, prior, draws, seed)
         except SamplingError:
             if method == "tilted" or tilted.certain(problem, prior):
                 raise

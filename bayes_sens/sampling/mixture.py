@@ -83,6 +83,10 @@ class Mixture:
         if isinstance(self.noise, RootNoise) and law and (nodes := law.nodes()):
             return float(nodes[1] @ self._tails(self.problem.spread(nodes[0], self.noise))), 0.0
         points, tails = self.batch.points, self._tails(self.spread)
+        rough = tails.sum() ** 2 <= 3 * ENOUGH * (tails @ tails)
+        if rough and law and isinstance(self.noise, RootNoise) and (far := law.far_out(self.seed)):
+            terms = far[1] * self._tails(self.problem.spread(far[0], self.noise))
+            return float(terms.mean()), math.sqrt(np.mean(np.diff(terms) ** 2) / 2 / len(terms))
         mass, total, variance = 1.0, 0.0, 0.0
         for step in range(STEPS if law and isinstance(self.noise, RootNoise) else 0):
             if tails.sum() ** 2 > ENOUGH * (tails @ tails) or mass < 1e-3 * total:
