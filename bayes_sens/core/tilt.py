@@ -17,7 +17,7 @@ COLLINEAR = 1e-9  # a variance below which a direction does not exist
 RIDGE = (
     0.01  # pulls towards the first guess, so a tilt is finite where no reweighting has the means asked for
 )
-NEAR = 2e-3  # in standard deviations: means this close to those asked for will do
+NEAR = 2e-4  # of the greatest move, for each covariate: means this close to those asked for will do
 STEPS = 40
 
 
@@ -167,7 +167,7 @@ class Cloud:
         target = target + RIDGE * step @ axes @ axes.T
         b, value, gradient = np.zeros(target.shape), np.zeros(len(target)), -target
         curve = tangent[:, :, None] * inverse * tangent[:, None, :]
-        found, left = b.copy(), np.arange(len(target))
+        found, left, near = b.copy(), np.arange(len(target)), NEAR * np.clip(len(self.x), 10, 100)
         for turn in range(STEPS):
             new_value, new_gradient = self._dual(b + step, target)
             better, change = new_value <= value + 1e-6, new_gradient - gradient
@@ -183,7 +183,7 @@ class Cloud:
             gradient = np.where(better[:, None], new_gradient, gradient)
             step = np.where(better[:, None], -(curve @ gradient[..., None])[..., 0], 0.35 * step)
             found[left] = b
-            going = np.abs(gradient @ axes @ axes.T).max(axis=1) > NEAR * np.abs(target).max(axis=1).clip(
+            going = np.abs(gradient @ axes @ axes.T).max(axis=1) > near * np.abs(target).max(axis=1).clip(
                 0.1, 1
             )
             if not going.all():

@@ -29,7 +29,7 @@ class Law:
         """Return points and weights that integrate over it, if it has one dimension."""
         return None
 
-    def for_mixture(self, problem: Any) -> tuple["Law", Any]:
+    def for_mixture(self, problem: Any, size: int, seed: int) -> tuple["Law", Any]:
         """Return the law and the problem from which to find the adjusted effect."""
         return self, problem
 

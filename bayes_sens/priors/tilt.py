@@ -1,6 +1,6 @@
 """The Normal prior on a mean shift: draw the means, and find the tilt that has them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -15,12 +15,12 @@ from bayes_sens.priors.laws import Law
 ROOM = 3  # sigmas to the end of a covariate's range, below which its mean follows a Beta law
 MOST = 0.9  # of the greatest variance that a mean within its range could have
 GRID = np.sinh(np.linspace(-1, 1, 201) * np.arcsinh(12)) * 3  # of normals, to where their tails underflow
-WORK = 5_000_000  # tilts times rows, in a mixture
+WORK = 200_000_000  # in a mixture: tilts times rows, times 20 more than the covariates
 FAR, FAR_DRAWS = 9, 1000  # how far out, in standard deviations, a small p_wrong is sought
-REUSE = 20  # the most draws of a mixture that share a tilt
+REUSE = 40  # the most draws of a mixture that share a tilt
 
 # A mean shift alone and in a Joint have the same draws.
-_RECENT: WeakKeyDictionary[Cloud, dict[Any, np.ndarray]] = WeakKeyDictionary()
+_LATEST: WeakKeyDictionary[Cloud, tuple[Any, np.ndarray]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,6 @@ class TiltLaw(Law):
 
     cloud: Cloud
     sigma: float
-    leading: np.ndarray | None = None  # in a mixture: the normals' direction in which the effect moves most
 
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -83,46 +82,30 @@ class TiltLaw(Law):
         return Balance(self)(pm.Normal("z", dims=context.dims))
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        if self.leading is None:
-            return self.at(rng.standard_normal((size, len(self.root))))
-        count = self.distinct(size)
-        return self.pilot(count, int(rng.integers(2**63)))[np.arange(size) % count]
-
-    def pilot(self, count: int, seed: int = 0) -> np.ndarray:
-        """Return draws that are evenly spread along `leading`, which takes out most of their Monte Carlo error."""
-        assert self.leading is not None
-        key = self.sigma, self.leading.tobytes(), count, seed
-        if key not in (recent := _RECENT.setdefault(self.cloud, {})):
-            even = ndtri((np.arange(count) + 0.5) / count)
-            if len(recent) > 3:
-                recent.clear()
-            recent[key] = tilts = self._along(even, seed)
-            return tilts
-        return recent[key]
-
-    def far_out(self, seed: int) -> tuple[np.ndarray, np.ndarray] | None:
-        along = np.linspace(-FAR, 2, FAR_DRAWS)
-        return self._along(along, seed), (FAR + 2) * np.exp(-(along**2) / 2) / np.sqrt(2 * np.pi)
-
-    def _along(self, along: np.ndarray, seed: int) -> np.ndarray:
-        assert self.leading is not None
-        direction = self.leading / (np.linalg.norm(self.leading) or 1)
-        normals = np.random.default_rng(seed).standard_normal((len(along), len(direction)))
-        return self.at(normals + np.outer(along - normals @ direction, direction))
-
-    def distinct(self, size: int) -> int:
-        """Each tilt costs several passes over the rows, so a mixture uses each a few times."""
-        wanted = max(size // REUSE, WORK // len(self.cloud))
-        return size if self.leading is None else size // max(size // wanted, 1)
+        return self.at(rng.standard_normal((size, len(self.root))))
 
     def quantile(self, level: float) -> np.ndarray:
         return self.means(np.full(len(self.root), ndtri(level)))
 
-    def for_mixture(self, problem: Any) -> tuple["TiltLaw", Any]:
+    def for_mixture(self, problem: Any, size: int, seed: int) -> tuple[Law, Any]:
         """This prior favours no direction, so only the size of the effect's slopes matters, and noise inflates it."""
         values, axes = self.cloud.axes
-        law = replace(self, leading=(axes / np.sqrt(values)) @ (axes.T @ problem.rough_slope))
-        return law, problem.discounted(law)
+        leading = (axes / np.sqrt(values)) @ (axes.T @ problem.rough_slope)
+        affordable = max(size // REUSE, WORK // (len(self.cloud) * (20 + len(leading))), 1)
+        count = size // max(size // affordable, 1)
+        key = self.sigma, leading.tobytes(), count, seed
+        if (latest := _LATEST.get(self.cloud)) is None or latest[0] != key:
+            latest = _LATEST[self.cloud] = (
+                key,
+                self._along(leading, ndtri((np.arange(count) + 0.5) / count), seed),
+            )
+        return _Reused(self.cloud, self.sigma, leading, latest[1]), problem.discounted(latest[1])
+
+    def _along(self, direction: np.ndarray, along: np.ndarray, seed: int) -> np.ndarray:
+        """Return draws whose normals go given distances in one direction."""
+        direction = direction / (np.linalg.norm(direction) or 1)
+        normals = np.random.default_rng([seed, 3]).standard_normal((len(along), len(direction)))
+        return self.at(normals + np.outer(along - normals @ direction, direction))
 
     @cached_property
     def _tables(self) -> dict[int, np.ndarray]:
@@ -135,3 +118,28 @@ class TiltLaw(Law):
                 shares = np.where(GRID < 0, betaincinv(alpha, beta, tail), 1 - betaincinv(beta, alpha, tail))
                 tables[column] = np.maximum.accumulate(low + (high - low) * np.nan_to_num(shares, nan=0))
         return tables
+
+
+@dataclass(frozen=True, eq=False)
+class _Reused(TiltLaw):
+    """Each tilt costs several passes over the rows, so a mixture uses each a few times.
+
+    They are evenly spread in the direction that moves the effect most, which takes out most of their Monte Carlo error.
+    """
+
+    leading: np.ndarray
+    tilts: np.ndarray
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.permutation(self.tilts)[np.arange(size) % len(self.tilts)]
+
+    def distinct(self, size: int) -> int:
+        return min(size, len(self.tilts))
+
+    def far_out(self, seed: int) -> tuple[np.ndarray, np.ndarray] | None:
+        if not self.leading.any():
+            return None
+        along = np.linspace(-FAR, FAR / 2, FAR_DRAWS)
+        return self._along(self.leading, along, seed), np.ptp(along) * np.exp(-(along**2) / 2) / np.sqrt(
+            2 * np.pi
+        )

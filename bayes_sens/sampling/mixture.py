@@ -18,6 +18,7 @@ from bayes_sens.sampling.prior import prior_alone
 
 DRAWS = 20_000
 ENOUGH = 100  # effective draws behind p_wrong, below which it is sought further out in the prior's tail
+FEW = 10  # likewise, for a law that finds its own way there
 STEPS, STEP_DRAWS, STEP_SHARE = 12, 4000, 0.02
 
 
@@ -38,7 +39,7 @@ class Mixture:
         draws = min(draws, MAX_VALUES // len(problem.assumed))
         laws = list(prior.laws)
         for index, law in enumerate(laws):
-            laws[index], problem = law.for_mixture(problem) if law else (law, problem)
+            laws[index], problem = law.for_mixture(problem, draws, seed) if law else (law, problem)
         prior = replace(prior, laws=tuple(laws))
         seeds = [[seed, zlib.crc32(part.name.encode())] for part in problem.parts or [problem]]
         return cls(problem, prior, noise, *prior_alone(problem, prior, draws, seeds), seed)
@@ -83,7 +84,8 @@ class Mixture:
         if isinstance(self.noise, RootNoise) and law and (nodes := law.nodes()):
             return float(nodes[1] @ self._tails(self.problem.spread(nodes[0], self.noise))), 0.0
         points, tails = self.batch.points, self._tails(self.spread)
-        rough = tails.sum() ** 2 <= 3 * ENOUGH * (tails @ tails)
+        count = min((each.distinct(len(tails)) for each in self.prior.laws if each), default=len(tails))
+        rough = tails.sum() ** 2 * count / len(tails) <= FEW * (tails @ tails)
         if rough and law and isinstance(self.noise, RootNoise) and (far := law.far_out(self.seed)):
             terms = far[1] * self._tails(self.problem.spread(far[0], self.noise))
             return float(terms.mean()), math.sqrt(np.mean(np.diff(terms) ** 2) / 2 / len(terms))
@@ -99,7 +101,7 @@ class Mixture:
             total, variance = total + nearer.mean(), variance + nearer.var() / len(nearer)
             mass, points = further
             tails = self._tails(self.problem.spread(points, self.noise))
-        count = min((law.distinct(len(tails)) for law in self.prior.laws if law), default=len(tails))
+        count = count if tails.size == len(self.batch) else tails.size
         alike = tails[: len(tails) // count * count].reshape(-1, count).mean(axis=0)
         return float(total + mass * tails.mean()), math.sqrt(variance + mass**2 * alike.var() / count)
 

@@ -186,8 +186,8 @@ class TiltedJoint(Reweighted, JointProblem):
     def rough_slope(self) -> np.ndarray:
         return self._alone.rough_slope
 
-    def discounted(self, law: Any) -> Self:
-        alone = self._alone.discounted(law)
+    def discounted(self, tilts: np.ndarray) -> Self:
+        alone = self._alone.discounted(tilts)
         return replace(
             self, kept=alone.kept, parts=tuple(alone if p is self._alone else p for p in self.parts)
         )
@@ -212,15 +212,15 @@ class Tilted(Reweighted):
         centred = replace(self, decision=about_estimate(self.decision))
         return self.rows.columns.few.x @ centred._terms
 
-    def discounted(self, law: Any) -> Self:
+    def discounted(self, tilts: np.ndarray) -> Self:
         """Keep the part of the tilts' effect that is not noise, by its posterior mean under Stein's harmonic prior.
 
         That is all of it with one or two covariates, or where the effect plainly varies.
         """
-        noise = self.rows.noise
-        if noise is None or noise.drawn or len(law.cloud.axes[0]) <= 2:
+        noise, rank = self.rows.noise, len(self.rows.columns.few.axes[0])
+        if noise is None or noise.drawn or rank <= 2:
             return self
-        b = np.vstack([self.assumed, law.pilot(PILOT)])
+        b = np.vstack([self.assumed, tilts[(step := max(len(tilts) // PILOT, 1)) // 2 :: step]])
         means = np.array(self.means(b))
         errors = np.hstack(list(self._errors(b, self._loadings(b[:, :0], means, None))))
         effects, errors = self.decision.contrast.linked(*means), errors[:, 1:] - errors[:, :1]
@@ -229,7 +229,7 @@ class Tilted(Reweighted):
             return self
         # The noise is like a chi-square with this many degrees of freedom.
         own = products.diagonal() @ products.diagonal()
-        df = min((total**2 - own) / max((products**2).sum() - own, 1e-300), len(law.cloud.axes[0]))
+        df = min((total**2 - own) / max((products**2).sum() - own, 1e-300), rank)
         if df <= 2:
             return self
         lost, seen = (np.arange(2000) + 0.5) / 2000, df * np.sum((effects[1:] - effects[0]) ** 2) / total

@@ -28,8 +28,10 @@ class Balance(Op):
     def infer_shape(self, *given: Any) -> list[Any]:
         return [given[-1][0]]
 
-    def grad(self, inputs: Any, output_grads: Any) -> list[Any]:
-        return [self(inputs[0], output_grads[0])]
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        return [self(inputs[0], cotangents[0])]
+
+    L_op = pullback  # its name before PyTensor 3
 
 
 @vectorizes(Balance)
