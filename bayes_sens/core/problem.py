@@ -146,6 +146,11 @@ class Problem:
         return self.blocks[0].furthest(self)
 
     @property
+    def cost(self) -> int:
+        """The work of trying a point, in coordinates drawn."""
+        return len(self.assumed)
+
+    @property
     def nearest(self) -> np.ndarray | None:
         """The nearest reversal, of a problem that can find its own."""
         return None

@@ -15,7 +15,7 @@ from bayes_sens.core.spread import Noise
 from bayes_sens.optimize import WorstCase, solve
 from bayes_sens.priors.choice import Chosen, choose
 from bayes_sens.priors.implied import ranges_of
-from bayes_sens.sampling import given, rejection, tilted
+from bayes_sens.sampling import given, halfspaces, rejection, tilted
 from bayes_sens.sampling.contract import (
     MAX_STREAMED,
     MAX_VALUES,

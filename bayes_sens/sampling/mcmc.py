@@ -26,7 +26,10 @@ LEAST_PER_CHAIN = 750  # reversals, so that R-hat and the ESS mean something how
 MAX_R_HAT = 1.01
 LEAST_ESS = 400
 MAX_LENGTHENING = 10
-NUMBA_NOTICES = "Numba will use object mode to run Balance|.*(faster on contiguous arrays|Cannot cache compiled function)"  # which PyTensor means to hide
+NUMBA_NOTICES = (
+    ".*(faster on contiguous arrays|Cannot cache compiled function"  # which PyTensor means to hide
+    "|object mode to run Balance)"
+)
 
 
 def sample(program: Program, draws: int, rng: np.random.Generator) -> Estimate:

@@ -106,7 +106,7 @@ def prior_alone(source: Source, size: int) -> tuple[Groups, float]:
 def _fill(source: Source, budget: int, inside: _Kept, reversals: _Kept | None) -> int:
     """Draw until there are enough, or until it is plain that the budget will not do. Return the draws made."""
     problem, goal = source.problem, reversals or inside
-    limit = max(budget // max(len(problem.assumed), 4), LEAST_TRIES * goal.wanted)
+    limit = max(budget // max(problem.cost, 4), LEAST_TRIES * goal.wanted)
     tried, rows = 0, FIRST_BATCH
     while goal.count < goal.wanted:
         if tried >= limit or tried * goal.wanted > limit * (math.sqrt(goal.count) + 2.5) ** 2:

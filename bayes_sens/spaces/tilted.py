@@ -40,6 +40,10 @@ class Reweighted(Problem):
     def _own(self) -> np.ndarray:
         return np.concatenate([np.full(len(b.assumed), isinstance(b, Tilts)) for b in self.blocks])
 
+    @property
+    def cost(self) -> int:
+        return super().cost + len(self.rows.columns.few) // 10
+
     def _halves(self, a: Any) -> tuple[Any, Any]:
         """Return the tilt, and the other violations."""
         return (
