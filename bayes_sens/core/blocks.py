@@ -22,6 +22,7 @@ class Assumption(Protocol):
     question: ClassVar[str]
     stage: ClassVar[int]
     linear: ClassVar[bool]
+    stacks: ClassVar[bool]
 
     def perturb(self, block: "Block", cells: Sums, move: Any, own: Any) -> Sums: ...
 

@@ -46,7 +46,7 @@ class Stack:
                 return values.reshape(-1, count, len(own.axis)).swapaxes(0, 1).ravel()
             return np.broadcast_to(values, (count, width)).ravel()
 
-        if width > MAX_COORDINATES:
+        if width > MAX_COORDINATES or not own.space.stacks:
             return None
         try:
             block = own.space.block(study, replace(own.axis, sums=sums))  # type: ignore[attr-defined]
@@ -61,7 +61,7 @@ class Stack:
         slope = np.hstack(parts) if own.per_arm else parts[0] + parts[1]
         found = np.hstack([slope[0], *(getattr(block, name)[:width] for name in ARRAYS)])
         wanted = np.hstack([original.slope, *(getattr(own, name) for name in ARRAYS)])
-        if slope.shape != (count, width) or not np.allclose(found, wanted, 1e-9, 0):
+        if not np.allclose(found, wanted, 1e-9, 0):
             return None
         return cls(
             original, block, slope, np.r_[original.excess, decision.margin(*replicates.decision.means)]

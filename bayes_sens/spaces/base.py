@@ -80,6 +80,9 @@ class Stratified(Space):
 
     stage: ClassVar[int] = 0  # when several fail together: models first, then confounding, then shares
     linear: ClassVar[bool] = True  # whether the arms' means are, in its coordinates
+    stacks: ClassVar[bool] = (
+        False  # whether `block` takes sums with a first axis of replicates, which is quicker
+    )
 
     def block(self, study: Study, strata: Strata) -> Block:
         """Return its coordinates, in some geometry."""

@@ -45,7 +45,7 @@ class Confounding(Stratified):
     aggregate: Aggregate = "population"
 
     title, question = "Hidden confounding", "what if the arms differ in ways that were not measured?"
-    stage = 1
+    stage, stacks = 1, True
 
     @classmethod
     def suited(cls, study: Study) -> "Confounding":
@@ -132,7 +132,7 @@ class Confounding(Stratified):
 def _in_stratum(values: Any, place: np.ndarray) -> Any:
     """Give each cell the total of its stratum."""
     strata, stratum = np.unique(place, return_inverse=True)
-    return values if len(strata) == len(place) else (values @ np.eye(len(strata))[stratum])[..., stratum]
+    return values if len(strata) == place.size else (values @ np.eye(len(strata))[stratum])[..., stratum]
 
 
 def negative_means(study: Study, strata: Strata) -> list[str]:

@@ -33,7 +33,7 @@ class CovariateShift(Stratified):
     """
 
     title, question = "Covariate shift", "what if the population's mix differs from the study's?"
-    stage = 2
+    stage, stacks = 2, True
 
     def block(self, study: Study, strata: Strata) -> Block:
         return Shares(self, "p", "the share", strata, strata.sums.share.ravel(), np.ones(len(strata)))
