@@ -1,4 +1,4 @@
-"""The speed of custom priors: forward draws against PyMC's own, and a scan of 50 spaces.
+"""The speed of custom priors: forward draws against PyMC's own, a scan of 50 spaces, and rare reversals.
 
 python benchmarks/custom_priors.py [--draws 1000000]
 
@@ -47,6 +47,30 @@ def by_pymc(problem, draws):
         pm.sample_prior_predictive(draws, random_seed=1)
 
 
+def rare_reversals():
+    def logistic_normal(context):
+        spread = pm.LogNormal("sd", np.log(0.6), 0.1) * pm.Normal("z", dims=context.dims)
+        return pm.math.sigmoid(np.log(context.assumed / (1 - context.assumed)) + spread)
+
+    rng = np.random.default_rng(0)
+    for name, strata, prior in [
+        ("a bare Beta(9, 11)", 59, pm.Beta.dist(9, 11)),
+        ("a Censored normal", 12, pm.Censored.dist(pm.Normal.dist(0.6, 0.2), 0, 1)),
+        ("a hierarchy with 60 free values", 59, logistic_normal),
+    ]:
+        table = pd.DataFrame({"x": range(strata), "weight": rng.gamma(5, size=strata), "propensity": 0.5})
+        table = table.assign(mu0=rng.uniform(0.2, 0.4, strata), mu1=rng.uniform(0.35, 0.55, strata))
+        study, start = (
+            bs.Study.from_estimates(table, covariates=["x"], categorical=["x"]),
+            time.process_time(),
+        )
+        result = bs.bsv(study, bs.OutcomeShift(arm=1, by=["x"]), prior)
+        print(
+            f"{strata} risks, {name}: {time.process_time() - start:.1f} s by {result.method}, "
+            f"log P {result.log_p_reversal:.2f} ± {result.log_p_mcse:.2f}, ESS {result.ess:,.0f}"
+        )
+
+
 def main(draws):
     study = made_up_study()
     problem = bind(study, bs.CovariateShift(by=NAMES[:3]), 0.0)
@@ -68,3 +92,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=1_000_000)
     main(parser.parse_args().draws)
+    rare_reversals()

@@ -1,6 +1,6 @@
-"""Scans against section 4.2 of the paper in vectorised NumPy, side by side.
+"""Scans against section 4.2 of the paper in vectorised NumPy, side by side, in CPU seconds.
 
-Run: python benchmarks/scan_speed.py [--quick] (the full run takes about a quarter of an hour)
+Run: python benchmarks/scan_speed.py [--every 10] (the full run takes about a quarter of an hour)
 """
 
 import argparse
@@ -19,10 +19,9 @@ NAMES = [f"x{i}" for i in range(1, 9)]
 
 
 def timed(function):
-    """Return the seconds that pass, the processor seconds used, and the result."""
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = function()
-    return time.perf_counter() - wall, time.process_time() - cpu, result
+    """Return the CPU seconds used, and the result."""
+    start, result = time.process_time(), function()
+    return time.process_time() - start, result
 
 
 def paper_sampler(problem, law, rng):
@@ -58,7 +57,7 @@ def paper(problems, prior):
     rng, for_bsv, for_p, values = np.random.default_rng(0), 0.0, 0.0, []
     for problem in problems:
         batch = paper_sampler(problem, prior.law(problem.blocks[0]), rng)
-        start, kept, tried = time.perf_counter(), [], 0
+        start, kept, tried = time.process_time(), [], 0
         while sum(map(len, kept)) < KEPT and tried < FOR_P:  # giving up here only flatters the baseline
             points, reverses = batch()
             kept.append(points[reverses])
@@ -67,10 +66,10 @@ def paper(problems, prior):
         if problem.blocks[0].sums_to_one:
             points /= points.sum(axis=1, keepdims=True)
         values.append(np.exp(-problem.divergence(points)).mean() if len(points) == KEPT else np.nan)
-        middle = time.perf_counter()
+        middle = time.process_time()
         while tried < FOR_P:  # the draws made so far count towards the million
             tried += len(batch()[1])
-        for_bsv, for_p = for_bsv + middle - start, for_p + time.perf_counter() - middle
+        for_bsv, for_p = for_bsv + middle - start, for_p + time.process_time() - middle
     return for_bsv, for_p, np.array(values)
 
 
@@ -100,7 +99,7 @@ def worst_cases(study, spaces):
     exact = ours("dual")
     dual = timed(lambda: ours("dual"))[0]
     for name, solver in {"our cold SLSQP": lambda: ours("slsqp"), "plain cold SLSQP": plain}.items():
-        took, _, values = timed(solver)
+        took, values = timed(solver)
         print(
             f"Worst cases: dual {dual:.3f} s, {name} {took:.2f} s: {took / dual:.0f} times; "
             f"largest difference {np.abs(values - exact).max():.0e}"
@@ -109,8 +108,8 @@ def worst_cases(study, spaces):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="take every fifth space")
-    step = 5 if parser.parse_args().quick else 1
+    parser.add_argument("--every", type=int, default=1, help="take every nth space")
+    step = parser.parse_args().every
     study = bs.Study.from_estimates(bs.datasets.simulation_table(8), covariates=NAMES)
     print(f"Estimate {study.estimate:.4f}, delta {DELTA}")
     shifts = bs.CovariateShift.subsets(NAMES, sizes=range(1, 8))[::step]
@@ -125,7 +124,7 @@ def main():
         (outcomes, priors.Beta(concentration=100)),
     ]:
         runs = [timed(lambda s=spaces, p=prior: bs.scan(study, s, {"p": p}, delta=DELTA)) for _ in range(3)]
-        wall, cpu, table = sorted(runs, key=lambda run: run[0])[1]
+        cpu, table = sorted(runs, key=lambda run: run[0])[1]
         problems = [
             bind(study, space, DELTA) for space, ok in zip(spaces, table.reachable, strict=True) if ok
         ]
@@ -134,8 +133,8 @@ def main():
         z = (values - rows.bsv) / (rows.mcse * np.sqrt(1 + rows.ess / KEPT))
         print(
             f"{type(spaces[0]).__name__}, {prior}: {len(spaces)} spaces ({len(rows)} reachable), least ESS "
-            f"{rows.ess.min():.0f}; scan {wall:.2f} s ({cpu:.2f} s of processor), paper {for_bsv + for_p:.1f} s: "
-            f"{(for_bsv + for_p) / wall:.0f} times; without the million {for_bsv:.1f} s: {for_bsv / wall:.1f} times; "
+            f"{rows.ess.min():.0f}; scan {cpu:.2f} s, paper {for_bsv + for_p:.1f} s: "
+            f"{(for_bsv + for_p) / cpu:.0f} times; without the million {for_bsv:.1f} s: {for_bsv / cpu:.1f} times; "
             f"paper gave up on {np.isnan(values).sum()}; largest |z| between them {z.abs().max():.1f}",
             flush=True,
         )

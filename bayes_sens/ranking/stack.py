@@ -3,7 +3,7 @@
 Whatever this cannot vouch for comes back as NaN, and is then worked out one replicate at a time.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,14 +13,13 @@ from bayes_sens.core.blocks import Block
 from bayes_sens.core.problem import STEP, Problem
 from bayes_sens.optimize import dual
 from bayes_sens.priors.choice import Chosen
-from bayes_sens.priors.laws import DirichletLaw, Law
+from bayes_sens.priors.laws import Law
 from bayes_sens.sampling import together
+from bayes_sens.sampling.together import parameters
 from bayes_sens.study import Study
 
 ARRAYS = ("assumed", "weight", "lower", "upper")
 MAX_COORDINATES = 2000
-NEAR_BSV, NEAR_LOG_P = 0.02, 0.1  # how near an approximation must come to the study's own values
-VALUES_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,18 +101,15 @@ class Stack:
         if not (law := self._law(prior)):
             return found
         found[self.worst == 0] = 0, 0, -np.inf
-        reachable, shares = np.flatnonzero(self.worst > 0), isinstance(law, DirichletLaw)
-        size = max(VALUES_AT_ONCE // together.values_per_row(law, draws), 1)
-        for rows in (reachable[start : start + size] for start in range(0, len(reachable), size)):
-            own = type(law)(*(part if len(part) == 1 else part[rows] for part in _parameters(law)))
-            assumed, weight = (self.rows(flat)[rows] for flat in (self.block.assumed, self.block.weight))
-            linear = together.Linear(self.excess[rows], self.slope[rows], assumed, weight, self.block.metric)
-            values = (
-                together.shares(linear, own, draws, seed) if shares else together.independent(linear, own)
+        rows, block = np.flatnonzero(self.worst > 0), self.block
+        if len(rows):
+            arrays = self.excess, self.slope, self.rows(block.assumed), self.rows(block.weight)
+            own = type(law)(*(part if len(part) == 1 else part[rows] for part in parameters(law)))
+            values = together.solve(
+                together.Linear(*(part[rows] for part in arrays)), block.metric, own, draws, seed, exact
             )
-            found[rows] = np.column_stack([self.worst[rows], *values])
-        near = np.allclose(found[0, 1:], exact[:2], 0, [NEAR_BSV * exact[0] + 4 * exact[2], NEAR_LOG_P])
-        return np.where(np.isnan(found).any(axis=1, keepdims=True) | (not (shares or near)), np.nan, found)
+            found[rows] = np.column_stack([self.worst[rows], values])
+        return np.where(np.isnan(found).any(axis=1, keepdims=True), np.nan, found)
 
     def _law(self, chosen: Chosen) -> Law | None:
         """Return the prior's law with a row of each parameter for each row, or one that serves them all."""
@@ -121,13 +117,9 @@ class Stack:
         if own is None or not together.serves(own):
             return None
         try:
-            parts = [self.rows(part) for part in _parameters(chosen.priors[0].law(self.block))]
+            parts = [self.rows(part) for part in parameters(chosen.priors[0].law(self.block))]
         except (ValueError, IndexError):
             return None
-        if not np.allclose([part[0] for part in parts], _parameters(own), 1e-9, 0):
+        if not np.allclose([part[0] for part in parts], parameters(own), 1e-9, 0):
             return None
         return type(own)(*(part[:1] if (part == part[0]).all() else part for part in parts))
-
-
-def _parameters(law: Any) -> list[np.ndarray]:
-    return [getattr(law, field.name) for field in fields(law)]

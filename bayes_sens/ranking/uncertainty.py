@@ -96,10 +96,10 @@ class _Bootstrap:
         problem, values = task.problem, np.full((self.replicates.count, len(exact), 3), np.nan)
         served = any(together.serves(prior.laws[0]) for prior in task.priors.values())
         served &= _stacks(problem) and task.settings.method in ("auto", "tilted")
-        modifiers: Any = space.modifiers(problem)
+        modifiers = space.modifiers(problem)
         problems = self.problems(space, problem) if served or modifiers is not None else []
         if modifiers is not None:
-            modifiers = np.vstack([modifiers, *map(space.modifiers, problems)])
+            modifiers = np.vstack([modifiers, *map(space.modifiers, problems)])  # type: ignore[list-item]
         if served and (stack := Stack.of(self.study, problem, *space.denoised(problem, problems))):
             for index, prior in enumerate(task.priors.values()):
                 found = stack.values(prior, REPLICATE_DRAWS, task.settings.seed, exact[index])

@@ -15,6 +15,7 @@ from bayes_sens.priors.support import Batch, require_overlap, rows_at_once, with
 from bayes_sens.sampling import given
 from bayes_sens.sampling.contract import Estimate, Groups, SamplingError, as_draws, sensitivity
 from bayes_sens.sampling.prior import from_laws
+from bayes_sens.sampling.tilted.moments import batch_size
 
 BUDGET = 1_000_000_000  # coordinates drawn: about a minute
 CHEAP = 60_000_000  # what "auto" will spend before it turns to SMC
@@ -42,7 +43,8 @@ class Laws:
     """The source of built-in priors, which needs no PyMC."""
 
     def __init__(self, problem: Problem, chosen: Chosen, rng: np.random.Generator) -> None:
-        self.problem, self.chosen, self.rows, self._rng = problem, chosen, rows_at_once(problem), rng
+        self.problem, self.chosen, self._rng = problem, chosen, rng
+        self.rows = min(rows_at_once(problem), batch_size(len(problem.assumed), FIRST_BATCH))
         self.labels: dict[str, Any] = {}
         self.taken: Mapping[int, str] = {}
 

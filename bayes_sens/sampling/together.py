@@ -3,6 +3,9 @@
 A law's parameters have a row for each problem, or one for all. A problem that a method cannot serve gets NaN.
 """
 
+import math
+from dataclasses import fields
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +19,9 @@ from bayes_sens.sampling.tilted.dirichlet import gammas
 SCORES, MASSES = roots_hermitenorm(16)
 NEWTON_STEPS = 12
 SPARE = 3  # draws of shares for each that is wanted
+COMMON = 0.1  # the P(reversal) from which plain draws will do
+NEAR_BSV, NEAR_LOG_P = 0.02, 0.1  # how near a saddlepoint must come to the first problem's own values
+VALUES_AT_ONCE = 2**19
 LEAST_ALPHA = 0.5  # below it a law is so skewed that neither method should be trusted
 
 
@@ -26,22 +32,56 @@ class Linear(NamedTuple):
     slope: np.ndarray
     assumed: np.ndarray
     weight: np.ndarray
-    metric: Divergence
 
 
 def serves(law: Any) -> bool:
     return type(law) in (DirichletLaw, BetaLaw, NormalLaw)
 
 
-def values_per_row(law: Any, draws: int) -> int:
+def solve(
+    problems: Linear, metric: Divergence, law: Any, draws: int, seed: int, first: np.ndarray
+) -> np.ndarray:
+    """Return a row for each problem. `first` is the BSV, log P and mcse that are known for the first."""
+    (bsv, log_p, mcse), width, shared = first, problems.slope.shape[1], len(parameters(law)[0]) == 1
     if isinstance(law, DirichletLaw):
-        return SPARE * draws * (1 if len(law.alpha) == 1 else law.alpha.shape[1])
-    return 2 * len(SCORES) * (law.alpha if isinstance(law, BetaLaw) else law.centre).shape[1]
+        method, cost = partial(_shares, draws=draws, seed=seed), SPARE * draws * (1 if shared else width)
+    elif isinstance(law, BetaLaw) and shared and len(law.beta) == 1 and log_p > math.log(COMMON):
+        cost = int(1.5 * draws / math.exp(log_p))
+        points = BetaLaw(law.alpha[0], law.beta[0]).draw(cost, np.random.default_rng(seed)).T
+        method = partial(_plain, metric=metric, points=points, draws=draws)
+    else:
+        method, cost = partial(_saddlepoint, metric=metric), 2 * len(SCORES) * width
+    found, size = np.empty((len(problems.excess), 2)), max(VALUES_AT_ONCE // cost, 1)
+    for rows in (slice(start, start + size) for start in range(0, len(found), size)):
+        own = type(law)(*(part if len(part) == 1 else part[rows] for part in parameters(law)))
+        found[rows] = np.transpose(method(Linear(*(part[rows] for part in problems)), own))
+    near = abs(found[0, 0] - bsv) < NEAR_BSV * bsv + 4 * mcse and math.isclose(
+        found[0, 1], log_p, abs_tol=NEAR_LOG_P
+    )
+    return found if near or method.func is not _saddlepoint else found * np.nan
 
 
-def shares(problems: Linear, law: Any, draws: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def parameters(law: Any) -> list[np.ndarray]:
+    return [getattr(law, field.name) for field in fields(law)]
+
+
+def _plain(
+    problems: Linear, law: Any, metric: Divergence, points: np.ndarray, draws: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Reject from one set of risks. D from any centre is D from a half, plus what is linear in the risks."""
+    (excess, slope, assumed, weight), half = problems, np.full(1, 0.5)
+    reverses = slope @ points <= ((slope * assumed).sum(axis=1) - excess)[:, None]
+    divergence = np.hstack([weight, weight * metric.gradient(half, assumed)]) @ np.vstack(
+        [metric.terms(points, half, np.log), points - half]
+    )
+    divergence += (weight * metric.terms(half, assumed, np.log)).sum(axis=1, keepdims=True)
+    count = np.where((found := reverses.sum(axis=1)) >= draws / 2, found, np.nan)
+    return np.einsum("ij,ij->i", np.exp(-divergence), reverses) / count, np.log(count / points.shape[1])
+
+
+def _shares(problems: Linear, law: Any, draws: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Tilting a Dirichlet's gammas only rescales them, so each problem's sums are a product with one set of draws."""
-    excess, slope, assumed, *_ = problems
+    excess, slope, assumed, _ = problems
     alpha, size = law.alpha, SPARE * draws
     c = slope + (excess - (slope * assumed).sum(axis=1))[:, None]
     c /= -c.min(axis=1, keepdims=True)
@@ -71,12 +111,12 @@ def shares(problems: Linear, law: Any, draws: int, seed: int) -> tuple[np.ndarra
     return np.where(enough & (alpha.min(axis=1) >= LEAST_ALPHA), value, np.nan), log_p
 
 
-def independent(problems: Linear, law: Any) -> tuple[np.ndarray, np.ndarray]:
+def _saddlepoint(problems: Linear, law: Any, metric: Divergence) -> tuple[np.ndarray, np.ndarray]:
     """The prior times exp(-D) is independent too, so the BSV is a ratio of two tails of sums.
 
     Each is a saddlepoint approximation, in Barndorff-Nielsen's r* form, from each coordinate's quadrature nodes.
     """
-    excess, slope, assumed, weight, metric = problems
+    excess, slope, assumed, weight = problems
     x = law.quantile(ndtr(SCORES)[:, None, None])
     margins = (x - assumed) * slope
     log_factors = np.stack([np.zeros(margins.shape), -weight * metric.terms(x, assumed, np.log)])
@@ -96,17 +136,10 @@ def independent(problems: Linear, law: Any) -> tuple[np.ndarray, np.ndarray]:
         log_bound = np.log(total).sum(axis=2) - tilt * excess - log_whole - (mean / spread) ** 2 / 2
         tilt += mean / spread**2
         root = np.sign(tilt) * np.sqrt(abs(2 * log_bound))
-        skew = (
-            np.einsum("mkrc,krc->mrc", masses, squares * margins) / total
-            - 3 * seconds * means
-            + 2 * means**2 * means
-        )
-        limit = -skew.sum(axis=2) / (6 * spread**3)  # of the correction, where half the draws reverse
-        correction = np.where(abs(root) < 1e-3, limit, np.log(tilt * spread / root) / root)
-        log_p, log_part = log_whole + log_ndtr(-root - correction)
+        log_p, log_part = log_whole + log_ndtr(-root - np.log(tilt * spread / root) / root)
         # The nodes must span the tilted law, and resolve it.
         coarse = (masses[:, [0, -1]].sum(axis=1) > 0.002 * total) | (masses.max(axis=1) > 0.6 * total)
-        doubtful = (coarse.any(axis=2) | unsettled).any(axis=0)
+        doubtful = (coarse.any(axis=2) | unsettled | (abs(root) < 1e-4)).any(axis=0)
         if isinstance(law, BetaLaw):
             doubtful |= (np.minimum(law.alpha, law.beta) < LEAST_ALPHA).any(axis=1)
         return np.where(doubtful, np.nan, np.exp(log_part - log_p)), log_p

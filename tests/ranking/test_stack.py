@@ -23,8 +23,9 @@ FEW, MANY = ["age", "sex"], ["age", "education"]
     [
         ({}, bs.CovariateShift(by=["age"]), None, 0.15),
         ({"scale": "ratio"}, bs.CovariateShift(by=MANY, pool=20), bs.priors.Dirichlet(concentration=30), 1.5),
-        ({}, bs.OutcomeShift(arm=0, by=["race"]), None, 0),
-        ({}, bs.OutcomeShift(arm="both", by=MANY), None, 0),  # exactly half the prior reverses
+        ({}, bs.OutcomeShift(arm=1), None, 0),
+        ({}, bs.OutcomeShift(arm=1, by=MANY), None, -0.05),  # too rare for plain draws
+        ({}, bs.OutcomeShift(arm="both", by=MANY), None, 0),
         ({}, bs.OutcomeShift(arm=1, by=FEW, where={"race": 0}), bs.priors.Beta(concentration=20), 0.05),
         ({"outcome": "wt82_71"}, bs.OutcomeShift(arm="both", by=FEW, aggregate="sum"), None, 0),
         ({}, bs.Confounding(), None, 0.16),  # some replicates are reversed already
