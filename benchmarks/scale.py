@@ -1,6 +1,6 @@
 """CPU time and memory of each library call, on small inputs and large.
 
-Run from the repository's root: python -m benchmarks.scale [PART ...] [--rhc rhc.csv], where a part is one of the functions in PARTS.
+Run from the repository's root: python -m benchmarks.scale [PART ...] [--rhc rhc.csv]
 """
 
 import argparse

@@ -1,5 +1,8 @@
 """A Joint of linear spaces: linearise its margin, solve that by the dual, and repeat, from all starts at once."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from bayes_sens.core.layers import applied
@@ -15,7 +18,21 @@ def applies(problem: Problem) -> bool:
 
 
 def optima(problem: Problem, starts: np.ndarray) -> np.ndarray:
-    """Return where each start settles, which meets the first-order conditions; or NaN if it does not."""
+    """Return where each start settles, which meets the first-order conditions; or NaN if it does not.
+
+    The cheap gradients miss what one cell does to another, so exact ones have the last word.
+    """
+    ends = _settled(problem, starts, partial(_by_cell, problem))
+    ends = np.where(np.isnan(ends), starts, ends)
+    _, first, twin = np.unique(ends.round(5), axis=0, return_index=True, return_inverse=True)
+    return _settled(problem, ends[first], partial(np.apply_along_axis, problem.margin_gradient, 1))[
+        twin.ravel()
+    ]
+
+
+def _settled(
+    problem: Problem, starts: np.ndarray, gradients: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
     found, rows, points = np.full(starts.shape, np.nan), np.arange(len(starts)), starts
     curvature = np.divide(1, problem.mobility(problem.assumed), out=0 * starts[0], where=problem.free)
     multipliers = None
@@ -24,7 +41,7 @@ def optima(problem: Problem, starts: np.ndarray) -> np.ndarray:
         return np.hstack([dual.pushed(block, own) for block, own in problem.split(force)])
 
     for _ in range(ROUNDS):
-        slope = _gradients(problem, points)
+        slope = gradients(points)
         excess = problem.margin(points) + ((problem.assumed - points) * slope).sum(axis=1)
         if multipliers is None:
             multipliers = abs(excess) / (slope**2 @ problem.mobility(problem.assumed) + 1e-300) + 1e-300
@@ -39,7 +56,7 @@ def optima(problem: Problem, starts: np.ndarray) -> np.ndarray:
     return found
 
 
-def _gradients(problem: Problem, points: np.ndarray) -> np.ndarray:
+def _by_cell(problem: Problem, points: np.ndarray) -> np.ndarray:
     """A cell meets one coordinate of each part and arm, so one imaginary step serves all those coordinates."""
     places = [layer.start + own for layer in problem.layers for own in np.atleast_2d(layer.own)]
     steps = np.zeros((len(places), points.shape[1]), complex)

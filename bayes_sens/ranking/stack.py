@@ -51,11 +51,13 @@ class Stack:
             block = own.space.block(study, replace(own.axis, sums=sums))  # type: ignore[attr-defined]
             block = replace(block, **{name: in_rows(getattr(block, name)) for name in (*ARRAYS, "scale")})
             place = np.arange(count * width).reshape(count, *own.shape)
-            moved = block.space.perturb(block, sums, STEP * 1j * block.free[place], np.moveaxis(place, 0, -2))
+            place = np.moveaxis(place, 0, -2).reshape(*own.shape[:-1], -1)
+            moved = block.space.perturb(block, sums.each(np.ravel), STEP * 1j * block.free[place], place)
         except (ValueError, IndexError, TypeError):
             return None
         parts = [
-            weight / STEP * np.imag(mean) for weight, mean in zip(decision.weights, moved.means, strict=True)
+            weight / STEP * np.imag(mean).reshape(count, -1)
+            for weight, mean in zip(decision.weights, moved.means, strict=True)
         ]
         slope = np.hstack(parts) if own.per_arm else parts[0] + parts[1]
         found = np.hstack([slope[0], *(getattr(block, name)[:width] for name in ARRAYS)])

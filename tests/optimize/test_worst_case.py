@@ -287,3 +287,12 @@ def test_the_tipping_point_names_a_share_that_falls():
         table_study([0.45, 0.45, 0.1], [0.3, 0.3, 0.1], [0.29, 0.3, 0.9]), SHIFT, delta=0.01
     )
     assert worst.tipping_point.startswith("the share of x=2 goes from 0.100 to 0.01")
+
+
+@pytest.mark.parametrize("delta", [0.1, -0.3, 0.6])
+@pytest.mark.parametrize("confounded", [["age"], []])
+def test_a_joints_repeated_dual_finds_what_slsqp_does(nhefs, delta, confounded):
+    parts = [bs.CovariateShift(by=["sex"]), bs.OutcomeShift(arm=0, by=["age"]), bs.Confounding(by=confounded)]
+    quick, general = (bs.worst_case(nhefs, bs.Joint(parts), delta=delta, method=m) for m in ("auto", "slsqp"))
+    assert (quick.method, general.method) == ("linearised", "slsqp")
+    assert quick.divergence == pytest.approx(general.divergence, rel=1e-9)
