@@ -53,7 +53,8 @@ def sources(
     )
     labels = [f"{name} (p_wrong {format_chance(p)})" for name, p in table["p_wrong"].items()]
     (panel,) = canvas.panels(ax, table, canvas.rows_size(labels))
-    decision, places = next(iter(result.values())).mixture.problem.decision, np.arange(len(table))
+    first = next(iter(result.values()))
+    decision, places = first.mixture.problem.decision, np.arange(len(table))
     panel.hlines(
         places,
         table["low"],
@@ -66,6 +67,9 @@ def sources(
     panel.axvline(decision.delta, color=canvas.VERMILION, label="the decision changes")
     canvas.label_rows(panel, labels, len(table))
     panel.set_xlabel(f"The {decision.contrast.noun}")
+    if first.study.binary_outcome and first.study.scale == "difference":  # as the verdict gives it
+        panel.xaxis.set_major_formatter(lambda value, _: f"{100 * value:.4g}")
+        panel.set_xlabel("The difference in risk, in percentage points")
     canvas.legend(panel)
     return panel
 

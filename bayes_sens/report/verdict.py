@@ -158,7 +158,7 @@ class Verdict:
             abs(study.contrast.link(study.estimate) - study.contrast.link(self.delta)) / study.standard_error
         )
         tipping = f"the estimate is off by {_rough(errors)} standard errors, by chance alone"
-        return Doubt(tipping, blame="sampling error, which more data would reduce")
+        return Doubt(tipping, blame="sampling error")
 
     @cached_property
     def benchmark(self) -> Omission | None:
@@ -203,7 +203,7 @@ class Verdict:
             block.space,
             None,
             assumes,
-            "hidden confounding, which more data would not reduce",
+            "hidden confounding",
         )
 
     def _population(self) -> Doubt | None:
@@ -283,7 +283,7 @@ class Verdict:
             and whole.p_wrong >= 0.01
             and (shares := whole.sources["variance_share"]).max() > 0.5
         ):
-            blame = f", mostly from {self.doubts[names[int(shares.argmax())]].blame}"
+            blame = f", and the largest source of doubt is {self.doubts[names[int(shares.argmax())]].blame}"
         assumed = [doubt.assumes for doubt in self.doubts.values() if doubt.assumes]
         assumed += [] if self.benchmark else ["there is no hidden confounding"]
         yield (

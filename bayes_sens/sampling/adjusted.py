@@ -89,7 +89,7 @@ class Adjusted(Displayed):
     p_wrong: float
     mcse: float
     mixture: Mixture
-    _study: Study
+    study: Study
     _draws: int
 
     @property
@@ -146,7 +146,7 @@ class Adjusted(Displayed):
     @cached_property
     def parts(self) -> dict[str, "Adjusted"]:
         """The effect under sampling error alone, and under it and each part of the space alone."""
-        whole, study = self.mixture, self._study
+        whole, study = self.mixture, self.study
         found = {SAMPLING: adjusted(study, None, None, whole.problem.decision, self._draws, whole.seed)}
         if not whole.problem.parts:
             return found | {self.space: self}
