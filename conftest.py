@@ -1,5 +1,7 @@
 """The names that the docstrings' examples may use."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,3 +16,10 @@ def _examples(doctest_namespace):
     columns = {"treatment": "qsmk", "outcome": "gained_5kg", "covariates": ["sex", "age", "exercise", "wt71"]}
     study = bs.Study.from_data(bs.datasets.nhefs(), **columns, bins={"age": [45, 60]}, missing="drop")
     doctest_namespace.update(bs=bs, np=np, pd=pd, study=study)
+
+
+@pytest.fixture(autouse=True)
+def _no_figure_left_open():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

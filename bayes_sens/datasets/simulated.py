@@ -49,6 +49,11 @@ def simulation_table(covariates: int = 4, *, selection: bool = True) -> pd.DataF
     References
     ----------
     Dhawan et al., arXiv 2605.07993, appendix D.1.
+
+    Examples
+    --------
+    >>> len(bs.datasets.simulation_table())
+    16
     """
     cells, joint = _population(covariates, selection)
     by_arm = joint.sum(axis=2)
@@ -79,6 +84,11 @@ def simulation(
     -------
     DataFrame
         The 0/1 columns ``x1``, ``x2``, ..., the treatment ``t`` and the outcome ``y``.
+
+    Examples
+    --------
+    >>> sorted(bs.datasets.simulation(100))
+    ['t', 'x1', 'x2', 'x3', 'x4', 'y']
     """
     if not isinstance(rows, Integral) or rows < 1:
         raise ValueError(f"rows must be a positive integer, not {rows!r}.")

@@ -28,6 +28,11 @@ def nhefs() -> pd.DataFrame:
     References
     ----------
     Hernán and Robins, *Causal Inference: What If*.
+
+    Examples
+    --------
+    >>> len(bs.datasets.nhefs())
+    1629
     """
     data = _load("nhefs", codes_with_gaps=["income"])
     change = data["wt82_71"]
@@ -48,12 +53,23 @@ def nsw() -> pd.DataFrame:
     ----------
     LaLonde (1986), American Economic Review 76, 604-620.
     Dehejia and Wahba (1999), Journal of the American Statistical Association 94, 1053-1062.
+
+    Examples
+    --------
+    >>> len(bs.datasets.nsw())
+    445
     """
     return _with_employment(_load("nsw"))
 
 
 def cps() -> pd.DataFrame:
-    """15,992 untreated men of the Current Population Survey, with the columns of :func:`nsw`."""
+    """15,992 untreated men of the Current Population Survey, with the columns of :func:`nsw`.
+
+    Examples
+    --------
+    >>> len(bs.datasets.cps())
+    15992
+    """
     return _with_employment(_load("cps"))
 
 
@@ -69,6 +85,11 @@ def card() -> pd.DataFrame:
     References
     ----------
     Card (1995), "Using geographic variation in college proximity to estimate the return to schooling".
+
+    Examples
+    --------
+    >>> len(bs.datasets.card())
+    3010
     """
     return _load("card", codes_with_gaps=["married", "libcrd14"])
 
@@ -86,6 +107,11 @@ def diabetes_counts() -> pd.DataFrame:
     References
     ----------
     Clore, Cios, DeShazo and Strack (2014), doi:10.24432/C5230J.
+
+    Examples
+    --------
+    >>> int(bs.datasets.diabetes_counts()["patients"].sum())
+    69569
     """
     return _load("diabetes_counts")
 

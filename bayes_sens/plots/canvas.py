@@ -34,7 +34,13 @@ _target: ContextVar[Figure | None] = ContextVar("figure", default=None)
 
 
 def data(ax: Axes | Panels) -> pd.DataFrame:
-    """Return the table that a plot drew, given the axes that it returned."""
+    """Return the table that a plot drew, given the axes that it returned.
+
+    Examples
+    --------
+    >>> list(bs.plots.data(bs.plots.overlap(study)).columns)
+    ['before', 'after']
+    """
     first = np.ravel(np.asarray(ax, object))[0]
     if not isinstance(first, Axes) or first not in _tables:
         raise ValueError("Nothing from bayes_sens.plots is drawn there. Pass the axes that a plot returned.")

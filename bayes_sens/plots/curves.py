@@ -33,6 +33,11 @@ def eps_contour(
     benchmarks
         How many covariates to mark, from the one that moves the estimate most. Each sits at the
         confounding that leaving it out would produce.
+
+    Examples
+    --------
+    >>> bs.plots.eps_contour(study, delta=0.1).get_xlabel()
+    'eps0'
     """
     decision, default = decision_of(study, delta), eps_grid(study, delta=delta)
     delta, names = decision.delta, [default.index.name, default.columns.name]
@@ -91,6 +96,11 @@ def curve(table: pd.DataFrame, *, ax: canvas.Panels | None = None) -> np.ndarray
         From `delta_curve` or `prior_curve`. The band is two Monte Carlo errors of the BSV.
     ax
         Two axes.
+
+    Examples
+    --------
+    >>> len(bs.plots.curve(bs.delta_curve(study, bs.Confounding(), [0, 0.1], draws=200)))
+    2
     """
     canvas.require(table, ["worst_case", "bsv", "mcse", "log_p_reversal"], "delta_curve or prior_curve")
     if table.index.name not in ("delta", "scale"):

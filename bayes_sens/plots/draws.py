@@ -27,6 +27,12 @@ def shares(result: BSV | WorstCase, *, top: int = 30, level: float = 0.9, ax: Ax
         The most rows to draw; those that move most in the worst case are kept.
     level
         The share of reversing draws inside each line, around their median.
+
+    Examples
+    --------
+    >>> result = bs.bsv(study, bs.Confounding(), draws=200)
+    >>> list(bs.plots.data(bs.plots.shares(result)).index)
+    ['eps0', 'eps1']
     """
     worst = (
         result.worst if isinstance(result, BSV) else canvas.checked(result, WorstCase, "bsv or worst_case")
@@ -69,7 +75,14 @@ def shares(result: BSV | WorstCase, *, top: int = 30, level: float = 0.9, ax: Ax
 
 
 def tau(result: BSV, *, bins: int = 60, ax: Axes | None = None) -> Axes:
-    """Draw the effect under the prior, with the estimate, delta and the reversing part marked."""
+    """Draw the effect under the prior, with the estimate, delta and the reversing part marked.
+
+    Examples
+    --------
+    >>> result = bs.bsv(study, bs.Confounding(), draws=200)
+    >>> len(bs.plots.tau(result).get_legend().texts)
+    3
+    """
     problem, prior = canvas.checked(result, BSV, "bsv").worst.problem, result._drawn.prior
     if prior is None:
         raise ValueError('This result holds no draws of its prior. Compute it with method="auto".')

@@ -28,6 +28,12 @@ def boundary(result: BSV, *, x: str | None = None, y: str | None = None, ax: Axe
     ----------
     x, y
         Coordinates, named as the rows of `shares`. By default, the two that move most in the worst case.
+
+    Examples
+    --------
+    >>> result = bs.bsv(study, bs.Confounding(), draws=200)
+    >>> bs.plots.boundary(result, x="eps0").get_ylabel()
+    'eps1'
     """
     worst, drawn = canvas.checked(result, BSV, "bsv").worst, result._drawn
     problem, coordinates = worst.problem, coordinates_of(worst)

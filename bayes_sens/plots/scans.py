@@ -108,6 +108,12 @@ def by_dimension(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw a scan's values against the number of strata (Dhawan et al. 2026, figure 3).
 
     Lines join the means over spaces, and bars reach one standard deviation. An unreachable space counts as 0.
+
+    Examples
+    --------
+    >>> table = bs.scan(study, bs.Confounding.subsets(["age", "sex"]), draws=200)
+    >>> bs.plots.by_dimension(table).get_xlabel()
+    'Strata'
     """
     canvas.require(table, _COLUMNS, "scan")
     values = {"worst case": table.drop_duplicates("space").groupby("strata")["worst_case"]}

@@ -21,7 +21,15 @@ _VERDICTS: dict[bool, dict[str, Any]] = {
 
 
 def balance(matching: Matching, *, top: int = 30, ax: Axes | None = None) -> Axes:
-    """Draw the standardised differences before and after matching, for the `top` largest of either."""
+    """Draw the standardised differences before and after matching, for the `top` largest of either.
+
+    Examples
+    --------
+    >>> data = bs.datasets.nsw()
+    >>> matched = bs.subgroups.match(data, treatment="treat", covariates=["age", "educ"])
+    >>> list(bs.plots.data(bs.plots.balance(matched)).columns)
+    ['smd_before', 'smd_after']
+    """
     table = canvas.checked(matching, Matching, "subgroups.match").balance[["smd_before", "smd_after"]]
     order = np.argsort(-table.abs().max(axis=1).to_numpy(), kind="stable")
     kept = table.iloc[order[: whole("top", top, 1, 1000)]]
@@ -41,6 +49,14 @@ def forest(found: Discovery, *, top: int = 30, ax: Axes | None = None) -> Axes:
     """Draw each subgroup's effect and 95% interval, which assume no hidden bias and ignore selection.
 
     With more than `top` groups, the selected ones and then those with the smallest p-values are kept.
+
+    Examples
+    --------
+    >>> data = bs.datasets.nsw()
+    >>> matched = bs.subgroups.match(data, treatment="treat", covariates=["age", "educ"])
+    >>> roles = {"treatment": "treat", "outcome": "re78", "matched_set": "set", "covariates": ["age", "educ"]}
+    >>> found = bs.subgroups.discover(matched.data, **roles)
+    >>> ax = bs.plots.forest(found)
     """
     kept = _leading(found, top).sort_values("effect", ascending=False).reset_index(drop=True)
     (panel,) = canvas.panels(ax, kept, canvas.rows_size(labels := _names(found, kept)))
@@ -56,7 +72,16 @@ def forest(found: Discovery, *, top: int = 30, ax: Axes | None = None) -> Axes:
 def selections(
     found: Discovery, *, gammas: Iterable[float] | None = None, top: int = 30, ax: Axes | None = None
 ) -> Axes:
-    """Draw which subgroups are selected at each Gamma. Under each is the number selected among all groups."""
+    """Draw which subgroups are selected at each Gamma. Under each is the number selected among all groups.
+
+    Examples
+    --------
+    >>> data = bs.datasets.nsw()
+    >>> matched = bs.subgroups.match(data, treatment="treat", covariates=["age", "educ"])
+    >>> roles = {"treatment": "treat", "outcome": "re78", "matched_set": "set", "covariates": ["age", "educ"]}
+    >>> found = bs.subgroups.discover(matched.data, **roles)
+    >>> ax = bs.plots.selections(found, gammas=[1, 1.5, 2])
+    """
     kept = _leading(found, top)
     if gammas is None:
         gammas = [*(1, 1.25, 1.5, 2, 3), found.gamma]
@@ -76,7 +101,16 @@ def selections(
 
 
 def tree(found: Discovery, *, ax: Axes | None = None) -> Axes:
-    """Draw the tree as an outline, a node to a line, with the selected leaves marked."""
+    """Draw the tree as an outline, a node to a line, with the selected leaves marked.
+
+    Examples
+    --------
+    >>> data = bs.datasets.nsw()
+    >>> matched = bs.subgroups.match(data, treatment="treat", covariates=["age", "educ"])
+    >>> roles = {"treatment": "treat", "outcome": "re78", "matched_set": "set", "covariates": ["age", "educ"]}
+    >>> found = bs.subgroups.discover(matched.data, **roles)
+    >>> ax = bs.plots.tree(found)
+    """
     nodes = canvas.checked(found, Discovery, "subgroups.discover").tree
     if nodes is None:
         raise ValueError("These groups were given, so there is no tree. Draw them with forest.")

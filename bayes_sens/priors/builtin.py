@@ -104,6 +104,11 @@ class Beta(_Parametric):
     """Independent priors on risks. `alpha` and `beta` (1 by default) are numbers or Series by stratum.
 
     `concentration` centres each on the study instead, with the spread of a sample of that many people.
+
+    Examples
+    --------
+    >>> bs.adjust(study, bs.OutcomeShift(arm=1), bs.priors.Beta(concentration=200)).prior
+    'Beta(concentration=200)'
     """
 
     alpha: PerStratum | None = None
@@ -125,6 +130,11 @@ class Normal(_Parametric):
 
     `sigma` is in residual standard deviations of the outcome. On a MeanShift it is in each covariate's standard
     deviations, and the means move with the covariates' own correlations.
+
+    Examples
+    --------
+    >>> bs.adjust(study, bs.Confounding(additive=True), bs.priors.Normal(sigma=0.1)).p_wrong < 0.01
+    True
     """
 
     sigma: float = 1.0
@@ -141,14 +151,27 @@ class Normal(_Parametric):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TruncatedNormal(Normal):
-    """Independent normals on the confounding ratios r, centred on 1 and truncated to the space."""
+    """Independent normals on the confounding ratios r, centred on 1 and truncated to the space.
+
+    Examples
+    --------
+    >>> ranges = bs.prior_ranges(study, bs.Confounding(), bs.priors.TruncatedNormal(sigma=0.1))
+    >>> ranges.round(2).iloc[0].tolist()
+    [1.0, 0.84, 1.0, 1.16]
+    """
 
     _suits = (Ratios,)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LogNormal(_Parametric):
-    """Independent log-normals on the confounding ratios r, with median 1, conditioned on the space."""
+    """Independent log-normals on the confounding ratios r, with median 1, conditioned on the space.
+
+    Examples
+    --------
+    >>> bs.prior_ranges(study, bs.Confounding(), bs.priors.LogNormal(sigma=0.2)).round(2).iloc[0].tolist()
+    [1.0, 0.72, 1.0, 1.39]
+    """
 
     sigma: float = 0.2
 

@@ -16,6 +16,12 @@ class JointLawShift(CovariateShift):
     """The shares p of the combinations of `by`, treatment and outcome change; the propensity does not.
 
     For IPW and a binary outcome (Dhawan et al. 2026, eq. 13). The divergence is KL(p, q).
+
+    Examples
+    --------
+    >>> ipw = bs.Study.from_estimates(bs.datasets.simulation_table(), covariates=["x1", "x2"], estimator="ipw")
+    >>> len(bs.worst_case(ipw, bs.JointLawShift()).optimum)
+    4
     """
 
     title, question = "Sampled law", "what if the mix of covariates, treatments and outcomes differs?"

@@ -28,6 +28,12 @@ class PropensityShift(Stratified):
         Combine the strata's divergences by their share of the "population", by their "mean" or their "sum".
     pool
         Join the strata that have fewer people than this in an arm.
+
+    Examples
+    --------
+    >>> ipw = bs.Study.from_estimates(bs.datasets.simulation_table(), covariates=["x1", "x2"], estimator="ipw")
+    >>> bs.worst_case(ipw, bs.PropensityShift()).reachable
+    True
     """
 
     aggregate: Aggregate = "population"

@@ -20,6 +20,7 @@ from bayes_sens.core.columns import (
     require_columns,
     row_weights,
 )
+from bayes_sens.core.options import option
 from bayes_sens.core.strata import group_rows
 
 Recoding = Mapping[Any, Any] | Callable[[Any], Any]
@@ -83,7 +84,9 @@ def read_evidence(
     complete_rows(data, measures)
     weight = np.ones(len(data)) if size is None else row_weights(data[size])
     if not sampled and (weight % 1).any():
-        raise ValueError(f"{size!r} must count people but has fractions. For survey weights, use weights=.")
+        raise ValueError(
+            f"{size!r} must count people but has fractions. For survey weights, use {option('weights')}."
+        )
     hits = None if events is None else _events(data[events], weight)[weight > 0]
     data, weight = data.loc[weight > 0].reset_index(drop=True), weight[weight > 0]
 

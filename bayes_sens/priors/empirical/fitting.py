@@ -8,6 +8,7 @@ import pandas as pd
 from bayes_sens.core.blocks import Block
 from bayes_sens.core.checks import listing
 from bayes_sens.core.display import Displayed, Summary, format_number
+from bayes_sens.core.options import option
 from bayes_sens.priors.empirical.evidence import Evidence
 from bayes_sens.priors.empirical.likelihood import LEAST_CONCENTRATION, average, maximise
 from bayes_sens.priors.empirical.tally import Tally
@@ -28,13 +29,13 @@ class FittedBeta(BetaLaw):
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedLaw:
     law: FittedDirichlet | FittedBeta
     concentration: float
     tally: Tally
 
 
-def fit_law(evidence: Evidence, block: Block, tally: Tally, given: float | None) -> Fitted:
+def fit_law(evidence: Evidence, block: Block, tally: Tally, given: float | None) -> FittedLaw:
     people, events = tally.people, tally.events
     counts = people[:, None] if events is None else np.stack([events, people - events], axis=2)
     sizes = counts.sum(axis=2)
@@ -60,8 +61,8 @@ def fit_law(evidence: Evidence, block: Block, tally: Tally, given: float | None)
             f"{listing(block.axis.index[unseen], 4)}.",
         )
     if events is None:
-        return Fitted(FittedDirichlet(alpha[0], notes=notes), k, tally)
-    return Fitted(FittedBeta(alpha[:, 0], alpha[:, 1], notes=notes), k, tally)
+        return FittedLaw(FittedDirichlet(alpha[0], notes=notes), k, tally)
+    return FittedLaw(FittedBeta(alpha[:, 0], alpha[:, 1], notes=notes), k, tally)
 
 
 def _check_spread(evidence: Evidence, sizes: np.ndarray, fitted: np.ndarray) -> None:
@@ -70,12 +71,12 @@ def _check_spread(evidence: Evidence, sizes: np.ndarray, fitted: np.ndarray) -> 
         raise ValueError(
             f"How much populations differ cannot be learnt from fewer than three groups, and at most {sources} "
             f"group(s) by {listing(evidence.group)} have evidence for any one stratum. Add some, or give "
-            "concentration=."
+            f"{option('concentration')}."
         )
     if sizes[:, fitted if fitted.any() else slice(None)].max() <= 1:
         raise ValueError(
             f"No population of {listing(evidence.group)} has more than one person to compare. Use a coarser "
-            "group, or name the column that counts people with counts=."
+            f"group, or name the column that counts people with {option('counts')}."
         )
 
 
@@ -83,12 +84,12 @@ def _finding(k: float, ceiling: float, populations: int) -> str:
     if k <= 1.001 * LEAST_CONCENTRATION:
         raise ValueError(
             "Each population of the evidence has a single value here, so their spread is unbounded. "
-            "Choose a group whose populations overlap, or give concentration=."
+            f"Choose a group whose populations overlap, or give {option('concentration')}."
         )
     if k == ceiling:
         return (
             "they differ by no more than chance, so its concentration is capped at the evidence's size, "
-            f"{k:,.0f}. If real populations differ more, give concentration=."
+            f"{k:,.0f}. If real populations differ more, give {option('concentration')}."
         )
     rough = " (rough, and on average too high, from so few)" if populations < FEW_POPULATIONS else ""
     return f"its fitted concentration is {format_number(k)}{rough}."
@@ -152,7 +153,7 @@ class EmpiricalFit(Displayed):
     notes: tuple[str, ...]
 
     @classmethod
-    def _from(cls, space: str, block: Block, fitted: Fitted, labels: list[str]) -> "EmpiricalFit":
+    def _from(cls, space: str, block: Block, fitted: FittedLaw, labels: list[str]) -> "EmpiricalFit":
         law, tally, strata = fitted.law, fitted.tally, block.axis.index
         people, names = tally.people, pd.Index(labels, name="population")
         if isinstance(law, FittedBeta):

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import betaln, digamma, softmax
 
+from bayes_sens.core.options import option
+
 LEAST_CONCENTRATION = 1e-3
 UNSEEN = 0.5  # the people credited to a category in which nobody was seen
 
@@ -60,7 +62,7 @@ def maximise(counts: np.ndarray, ceiling: float) -> tuple[np.ndarray, float]:
     )
     if not np.abs(found.jac[int(found.x[0] in (lower, upper)) :]).max() < 0.1:
         raise RuntimeError(
-            f"The fit to the evidence did not converge ({found.message}). Give concentration=."
+            f"The fit to the evidence did not converge ({found.message}). Give {option('concentration')}."
         )
     mean, k = unpack(found.x)
     # One person in a category earns it an alpha of about 1 / exposure.

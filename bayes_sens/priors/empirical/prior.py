@@ -6,9 +6,10 @@ from typing import Any, Literal
 from bayes_sens.core.blocks import Block, Risks, Shares
 from bayes_sens.core.checks import choice, names, positive, whole
 from bayes_sens.core.columns import are_counts, as_frame, complete_rows, row_weights
+from bayes_sens.core.options import option
 from bayes_sens.priors.builtin import BuiltIn
 from bayes_sens.priors.empirical.evidence import Recoding, read_evidence
-from bayes_sens.priors.empirical.fitting import EmpiricalFit, Fitted, fit_law
+from bayes_sens.priors.empirical.fitting import EmpiricalFit, FittedLaw, fit_law
 from bayes_sens.priors.empirical.tally import tally
 from bayes_sens.priors.laws import Law
 from bayes_sens.study import Study
@@ -50,6 +51,12 @@ class Empirical(BuiltIn):
     References
     ----------
     Dhawan et al. (2026), arXiv 2605.07993, section 6.1: the empirical BSV.
+
+    Examples
+    --------
+    >>> prior = bs.priors.Empirical(bs.datasets.nhefs(), group="education")
+    >>> len(prior.fit(study, bs.CovariateShift(by=["age"])).table)
+    3
     """
 
     _suits = (Shares, Risks)
@@ -75,12 +82,12 @@ class Empirical(BuiltIn):
         groups = () if group is None else names("group", group)
         if not groups and concentration is None:
             raise ValueError(
-                "Give group=, the column that splits the evidence into three or more populations, "
-                "or concentration=, the size of a sample whose spread the prior should have."
+                f"Give {option('group')}, the column that splits the evidence into three or more populations, "
+                f"or {option('concentration')}, the size of a sample whose spread the prior should have."
             )
-        for option, mapping in (("columns", columns), ("recode", recode)):
+        for keyword, mapping in (("columns", columns), ("recode", recode)):
             if not isinstance(mapping, Mapping | None):
-                raise TypeError(f"{option} must be a dict keyed by column name; got {mapping!r}.")
+                raise TypeError(f"{keyword} must be a dict keyed by column name; got {mapping!r}.")
         size = _size_column(weights, counts, events, totals)
         evidence = as_frame(evidence)
         sampled = weights is not None and not are_counts(
@@ -99,7 +106,7 @@ class Empirical(BuiltIn):
             recode=recode or {},
             missing=missing,
         )
-        self._fits: dict[Hashable, Fitted] = {}
+        self._fits: dict[Hashable, FittedLaw] = {}
 
     def holds(self, covariate: str) -> bool:
         """Whether the evidence has a column for a covariate of the study, other than its group."""
@@ -122,7 +129,7 @@ class Empirical(BuiltIn):
             )
         return self._fitted(block).law
 
-    def _fitted(self, block: Block) -> Fitted:
+    def _fitted(self, block: Block) -> FittedLaw:
         key = _identity(block)
         if key not in self._fits:
             counted = tally(self._evidence, block, self._arm, self._missing)
@@ -143,9 +150,9 @@ class Empirical(BuiltIn):
 def _size_column(
     weights: str | None, counts: str | None, events: str | None, totals: str | None
 ) -> str | None:
-    for option, name in {"weights": weights, "counts": counts, "events": events, "totals": totals}.items():
+    for keyword, name in {"weights": weights, "counts": counts, "events": events, "totals": totals}.items():
         if not isinstance(name, str | None):
-            raise TypeError(f"{option} must be the name of a column, not {type(name).__name__}.")
+            raise TypeError(f"{keyword} must be the name of a column, not {type(name).__name__}.")
     if (events is None) != (totals is None):
         raise ValueError("A table of subgroup results needs both events= and totals=.")
     given = [name for name in (weights, counts, totals) if name is not None]

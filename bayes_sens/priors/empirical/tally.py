@@ -8,6 +8,7 @@ import pandas as pd
 from bayes_sens.core.blocks import Block, Shares
 from bayes_sens.core.checks import listing
 from bayes_sens.core.columns import MISSING, Covariate
+from bayes_sens.core.options import option
 from bayes_sens.priors.empirical.evidence import Evidence
 
 MAX_CELLS = 10_000_000
@@ -55,7 +56,7 @@ def tally(evidence: Evidence, block: Block, arm: int | None, missing: str) -> Ta
     if gaps and missing == "raise":
         raise ValueError(
             f"The evidence has missing values: {', '.join(f'{n:,} in {name!r}' for name, n in gaps.items())}. "
-            'Fill them, or pass missing="drop" to leave those rows out where the column is used.'
+            f"Fill them, or pass {option('missing', 'drop')} to leave those rows out where the column is used."
         )
     incomplete = relevant & np.any(list(blanks.values()), axis=0)
     known = np.all([relevant & ~incomplete, *(column >= 0 for column in codes.values())], axis=0)
@@ -69,7 +70,7 @@ def tally(evidence: Evidence, block: Block, arm: int | None, missing: str) -> Ta
     if not len(used):
         raise ValueError(
             f"No complete row of the evidence lies in the study's strata, {listing(strata.index)}. "
-            "Check its labels and units, and use recode= to convert them."
+            f"Check its labels and units, and use {option('recode')} to convert them."
         )
 
     weight, population = evidence.weight[used], evidence.population[used]
@@ -110,7 +111,7 @@ def _require_indicator(evidence: Evidence, column: Covariate) -> None:
     if foreign := evidence.coded(column).foreign:
         raise ValueError(
             f"The evidence's {evidence.column_of(column.name)!r} must be 0 or 1 but has {listing(foreign)}. "
-            "Convert those with recode=, or remove their rows."
+            f"Convert those with {option('recode')}, or remove their rows."
         )
 
 
@@ -152,7 +153,7 @@ def _check_group(evidence: Evidence, block: Block) -> None:
             raise ValueError(
                 f"The group {listing(evidence.group)} overlaps the space's {name!r}: each population has one "
                 f"level of it, so their spread says nothing. Leave {name!r} out of by=, choose another group, "
-                "or give concentration= and no group."
+                f"or give {option('concentration')} and no group."
             )
 
 
