@@ -7,7 +7,7 @@ estimate most for how hard it is to see, still enters the outcome model.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, groupby, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ LEVEL = 0.05  # for each of: forms of one covariate, pairs, and longer products
 THRESHOLDS = 100  # as many tests as the search for one is taken to be
 MAX_ADDED = 30
 SHORTLIST = 24  # products that are tested in full in a round
+TESTED_AT_ONCE = 100_000  # rows times terms
 ALL_TRIPLES = 50_000_000  # rows times columns of all the pairs, up to which every triple is screened
 
 
@@ -125,30 +126,38 @@ class Fit:
         products = root.T @ gram(self.regressor.design, variance) @ root
         return root, products, score, variance, (self.design.weight * self.link)[rows]
 
-    def test(self, columns: np.ndarray, cluster: np.ndarray | None) -> tuple[float, int]:
-        """Return the score statistic for adding these columns, and its degrees of freedom."""
-        if self.design.ends[-1] + columns.shape[1] > self.response.room:
-            return 0.0, 0
-        columns, own = self.response.of(columns), self.regressor.design
+    def tests(self, parts: Sequence[np.ndarray], cluster: np.ndarray | None) -> np.ndarray:
+        """Return the score statistic for adding each set of columns, and its degrees of freedom."""
+        found, room = np.zeros((len(parts), 2)), self.response.room - self.design.ends[-1]
+        if not (tested := [i for i, part in enumerate(parts) if part.shape[1] <= room]):
+            return found
+        columns, own = np.vstack([self.response.of(parts[i]).T for i in tested]), self.regressor.design
         root, products, score, variance, slope = self._tested
         moments: Any = 0.0
-        for rows in pieces(len(own), columns.shape[1]):
-            weighted = np.vstack(
-                [columns[rows].T * slope[rows], columns[rows].T * variance[rows], score[rows]]
+        for rows in pieces(len(own), len(columns)):
+            moments += (
+                np.vstack([columns[:, rows] * slope[rows], columns[:, rows] * variance[rows], score[rows]])
+                @ own[rows]
             )
-            moments += weighted @ own[rows]
-        explained, shared, fitted = np.split(root.T @ moments.T, [columns.shape[1], -1], axis=1)
-        plain = gram(columns, variance)
-        if cluster is None:  # that of the columns less their regression on the features
-            information = plain + explained.T @ (products @ explained - shared) - shared.T @ explained
-        else:
-            new = columns - own @ (root @ explained)
-            sums = np.array([np.bincount(cluster[self.response.index], score * column) for column in new.T])
-            information = sums @ sums.T
-        values, axes = np.linalg.eigh(information)
-        kept = values > 1e-8 * plain.max()
-        along = (score @ columns - fitted[:, 0] @ explained) @ axes[:, kept]
-        return float(np.sum(along**2 / values[kept])), int(kept.sum())
+        # The columns count by what is left of them after their regression on the features.
+        explained, shared, [fitted] = np.split(moments @ root, [len(columns), -1])
+        scores, excess = columns @ score - explained @ fitted, explained @ products - shared
+        for i, ends in zip(
+            tested, pairwise(np.cumsum([0, *(parts[i].shape[1] for i in tested)])), strict=True
+        ):
+            plain = gram(columns[part := slice(*ends)].T, variance)
+            if cluster is None:
+                information = plain + explained[part] @ excess[part].T - shared[part] @ explained[part].T
+            else:
+                left = columns[part] - explained[part] @ root.T @ own.T
+                sums = np.array(
+                    [np.bincount(cluster[self.response.index], score * column) for column in left]
+                )
+                information = sums @ sums.T
+            values, axes = np.linalg.eigh(information)
+            kept = values > 1e-8 * plain.max()
+            found[i] = np.sum((scores[part] @ axes[:, kept]) ** 2 / values[kept]), kept.sum()
+        return found
 
 
 def select_terms(
@@ -163,25 +172,31 @@ def select_terms(
     finer = {name: iter(KNOTS[1:]) for name in design.covariates}
     shared = {name for name in design.covariates if _is_of_clusters(design, name, cluster)}
 
-    def excess(term: Term, level: float) -> float:
-        """Return the best statistic over its critical value."""
-        columns, by = columns_of(term), cluster if shared.issuperset(names_in(term)) else None
-        tests = [np.sum([fit.test(columns, by) for fit in group], axis=0) for group in fits]
-        return max(statistic / chdtri(df, level / len(fits)) if df else 0.0 for statistic, df in tests)
+    def passing(levels: dict[Term, float]) -> dict[Term, float]:
+        """Return the terms that pass, each with its best statistic over the critical value."""
+        ratios: dict[Term, float] = {}
+        for by, group in groupby(levels, lambda term: shared.issuperset(names_in(term))):
+            while terms := list(islice(group, 1 + TESTED_AT_ONCE // len(design.weight))):
+                parts, level = (
+                    list(map(columns_of, terms)),
+                    np.array([levels[term] for term in terms]) / len(fits),
+                )
+                tests = [sum(fit.tests(parts, cluster if by else None) for fit in each) for each in fits]
+                statistic, df = np.transpose(tests, (2, 0, 1))
+                ratios.update(zip(terms, (statistic / chdtri(df.clip(1), level)).max(axis=0), strict=True))
+        return {term: ratios[term] for term in levels if ratios[term] > 1}
 
     while len(design.added) < MAX_ADDED:
         waiting = {term: LEVEL / len(forms) for term in forms if term not in design.added}
         waiting |= _promising_products(design, fits)
         before = design
-        while len(design.added) < MAX_ADDED:
-            passed = {term: value for term, level in waiting.items() if (value := excess(term, level)) > 1}
-            if not passed:
-                break
+        while len(design.added) < MAX_ADDED and (passed := passing(waiting)):
             best = max(passed, key=passed.__getitem__)
             name, *others = names_in(best)
             if not others:  # a curve may be a threshold, which takes a search to find
-                for step in design.step(name, [(fit.score, fit.variance) for fit in chain(*fits)]):
-                    best = (step,) if excess((step,), waiting[best] / THRESHOLDS) > passed[best] else best
+                steps = design.step(name, [(fit.score, fit.variance) for fit in chain(*fits)])
+                rivals = passing({(step,): waiting[best] / THRESHOLDS for step in steps})
+                best = next((step for step in rivals if rivals[step] > passed[best]), best)
             waiting = {term: waiting[term] for term in passed if term is not best}
             design = design.with_term(best)
             fits = [[fit.response.fit(design, fit) for fit in group] for group in fits]
