@@ -181,7 +181,9 @@ def select_terms(
                     list(map(columns_of, terms)),
                     np.array([levels[term] for term in terms]) / len(fits),
                 )
-                tests = [sum(fit.tests(parts, cluster if by else None) for fit in each) for each in fits]
+                tests = [
+                    np.sum([fit.tests(parts, cluster if by else None) for fit in each], 0) for each in fits
+                ]
                 statistic, df = np.transpose(tests, (2, 0, 1))
                 ratios.update(zip(terms, (statistic / chdtri(df.clip(1), level)).max(axis=0), strict=True))
         return {term: ratios[term] for term in levels if ratios[term] > 1}
