@@ -22,6 +22,7 @@ from bayes_sens.spaces.reweighting import Reweighting
 from bayes_sens.spaces.tilted import HANDFUL, Tilted, TiltedJoint
 from bayes_sens.study import Study
 
+LEVEL = 0.05
 MAX_CELLS = 200  # of the other parts of a Joint
 
 # Each study's latest, so that a worst case, a BSV and a Joint share the work.
@@ -172,7 +173,10 @@ def modifier(study: Study) -> tuple[str, float]:
         df[tested].clip(1, 1e9),
         -np.abs(slopes[tested]) / (np.sqrt(variance[tested]) + 1e3 * study.tolerance + 1e-300),
     )
-    return rows.columns.labels[tested[p.argmin()]][0], min(float(p.min()) * len(tested), 1.0)
+    p = (p * len(tested)).clip(max=1)
+    # A covariate that only goes with a modifier can be as sure, so of those that pass, the steepest is named.
+    best = np.where(p <= max(p.min(), LEVEL), np.abs(slopes[tested]), -1).argmax()
+    return rows.columns.labels[tested[best]][0], float(p[best])
 
 
 def reweighting(study: Study, of: Sequence[str]) -> Reweighting:

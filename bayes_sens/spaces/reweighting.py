@@ -136,11 +136,14 @@ class Reweighting:
         )
 
     def _subsample(self, whole: Cloud) -> tuple[Any, Any]:
-        """Pick rows by their weight, and more of those far out, where a tilt can put much of it."""
-        weight = self._rows.weight
+        """Pick as many from each arm, by their weight, and more of those far out, where a tilt can put much of it."""
+        rows, weight, treated = self._rows, self._rows.weight, self._rows.sample.treated
         if len(weight) <= EXACT_ROWS:
             return np.arange(len(weight)), np.ones(len(weight))
-        weight = weight / weight.sum()
+        if rows.method.of_treated:  # the controls that matter are those like the treated
+            odds = np.where(treated, 1, 1 / (1 - rows.fitted["propensity"]).clip(0.01) - 1)
+            weight = weight * np.where(treated, 1, odds + 0.25 * odds[~treated].mean())
+        weight = weight / (2 * np.bincount(treated, weight))[1 * treated]
         far, total = np.zeros(len(whole)), self._total(weight)
         for x in whole.x:
             fourth = np.square(x * x)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 import bayes_sens as bs
-from bayes_sens.ranking.uncertainty import heterogeneity, replicated
+from bayes_sens.ranking.uncertainty import _Bootstrap, heterogeneity
 from bayes_sens.spaces import bind
 from bayes_sens.spaces.mean_shift import modifier
 from bayes_sens.study.replicates import Replicates
@@ -49,12 +49,10 @@ def constant_effect(kind: str, rng: np.random.Generator) -> bs.Study:
 def false_findings(kind: str, rng: np.random.Generator) -> dict[str, float]:
     """The scan's test is run without its BSVs. A finding must be reachable too, so this counts at least as many."""
     study, modifiers = constant_effect(kind, rng), []
-    replicates = Replicates(study, [], 100, 1)
+    bootstrap = _Bootstrap(study, Replicates(study, [], 100, 1))
     for space in bs.MeanShift.subsets(COVARIATES, sizes=1):
         problem = bind(study, space, None)
-        modifiers.append(
-            [space.modifiers(each) for each in (problem, *replicated(study, space, problem, replicates))]
-        )
+        modifiers.append([space.modifiers(each) for each in (problem, *bootstrap.problems(space, problem))])
     return {
         "modifier": modifier(study)[1] <= 0.05,
         "scan": min(heterogeneity(modifiers, study.tolerance)) <= 0.05,

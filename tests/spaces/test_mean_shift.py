@@ -308,16 +308,26 @@ def test_a_subsample_stands_in_for_a_large_study(estimator, monkeypatch):
     assert np.median(np.abs(rough_kl / exact_kl - 1)) < 0.02
 
 
+def test_a_subsample_keeps_a_small_treated_arm(monkeypatch):
+    data, found = people(14_000), []
+    data = data[~data["t"] | (data.index % 40 == 0)]
+    for limit in (5000, 10**6):
+        monkeypatch.setattr(reweighting, "EXACT_ROWS", limit)
+        study = bs.Study.from_data(data, **COLUMNS, estimator="aipw", estimand="att")
+        found.append(bs.adjust(study, ALL, draws=500).interval())
+    np.testing.assert_allclose(*found, atol=0.5 * study.standard_error)
+
+
 # The adjusted effect
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"estimator": "aipw"}, {"estimand": "att", "scale": "ratio"}], ids=str
-)
+@pytest.mark.parametrize("options", [{}, {"estimator": "aipw", "estimand": "att", "scale": "ratio"}], ids=str)
 def test_a_tilts_sampling_error_is_its_spread_over_samples(options):
-    runs, found = 120, []
+    runs, found, only_age = 120, [], {"covariates": ["age", "sex"]}
     for seed in range(runs):
-        study = bs.Study.from_data(people(500, seed).eval("y = y + 5"), **COLUMNS, **options)
+        study = bs.Study.from_data(
+            people(500, seed).assign(y=lambda d: d["y"] + 5), **COLUMNS | only_age, **options
+        )
         problem = bind(study, bs.Joint([AGE, bs.Confounding()]), None)
         spread = problem.spread(np.array([[-0.7, 1.1, 1.0]]), study.uncertainty.noise(problem.cells))
         found.append([spread.centre[0], spread.scale[0]])
@@ -369,8 +379,9 @@ def test_a_joint_adds_its_parts_and_needs_no_pymc():
     assert joint.sources.loc[repr(ALL), "p_wrong"] == pytest.approx(bs.adjust(study, ALL, delta=0.3).p_wrong)
     assert joint.p_wrong > joint.sources["p_wrong"].max()
     code = (
-        "import sys, bayes_sens as bs; from tests.spaces.test_mean_shift import study_of, ALL\n"
-        "repr(bs.bsv(study_of(), ALL, draws=100)), repr(bs.adjust(study_of(), bs.Joint([ALL, bs.Confounding()])))\n"
+        "import sys, bayes_sens as bs; space = bs.MeanShift(of=['age', 'educ'])\n"
+        "s = bs.Study.from_data(bs.datasets.nsw(), treatment='treat', outcome='re78', covariates=space.of)\n"
+        "repr(bs.bsv(s, space, delta=1500, draws=100)), bs.adjust(s, bs.Joint([space, bs.Confounding()]), draws=100)\n"
         "assert 'pymc' not in sys.modules and 'pytensor' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -401,12 +412,12 @@ def test_a_scan_tells_a_modifier_from_noise():
 
 
 def test_a_replicates_slopes_vary_as_those_of_samples_do():
-    from bayes_sens.ranking.uncertainty import replicated
+    from bayes_sens.ranking.uncertainty import _Bootstrap
     from bayes_sens.study.replicates import Replicates
 
     samples = [bs.Study.from_data(people(400, seed), **COLUMNS) for seed in range(100)]
     problem = bind(samples[0], AGE, None)
-    replicates = replicated(samples[0], AGE, problem, Replicates(samples[0], [], 300, 1))
+    replicates = _Bootstrap(samples[0], Replicates(samples[0], [], 300, 1)).problems(AGE, problem)
     spread = np.std([bind(study, AGE, None).differences for study in samples])
     assert np.std([each.differences for each in replicates]) == pytest.approx(
         spread, rel=4 * np.sqrt(1 / 200 + 1 / 600)
