@@ -98,8 +98,8 @@ def read_table(
         raise ValueError(f"Cannot read {suffix} files. Save {path.name} as one of: {', '.join(known)}.")
     if sheet is not None and suffix not in _WORKBOOK:
         raise ValueError(f"{path.name} is not a workbook. Leave out {option('sheet')}.")
-    missing, categorical = _missing(na_values, names), _listed(categorical)
-    codes = [match for name in _listed(codes) for match in _among(name, names, "codes")]
+    missing = _missing(na_values, names)
+    categorical, codes = _among(categorical, names, "categorical"), _among(codes, names, "codes")
 
     labels: dict[str, dict] = {}
     if suffix in _WORKBOOK:
@@ -139,10 +139,17 @@ def _missing(na_values: Any, names: Sequence[str]) -> dict[str, set[str]]:
     return missing
 
 
-def _among(name: str, names: Sequence[str], keyword: str) -> list[str]:
-    if found := [name] if name in names else [other for other in names if key(other) == key(name)]:
-        return found
-    raise ValueError(f"{option(keyword)} names {name!r}, and the columns to read are {listing(names, 30)}.")
+def _among(given: str | Iterable[str], names: Sequence[str], keyword: str) -> list[str]:
+    """The `names` that an option means, in any letter case and spacing."""
+    found = []
+    for name in _listed(given):
+        alike = [name] if name in names else [other for other in names if key(other) == key(name)]
+        if not alike:
+            raise ValueError(
+                f"{option(keyword)} names {name!r}, and the columns to read are {listing(names, 30)}."
+            )
+        found += alike
+    return found
 
 
 def _read_workbook(path: Path, names: Sequence[str], sheet: str | None) -> pd.DataFrame:

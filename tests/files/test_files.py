@@ -397,3 +397,10 @@ def test_check_writable_refuses_early_and_creates_nothing(tmp_path):
     with pytest.raises(ValueError, match=r"\.csv, \.tsv, \.xlsx"):
         check_writable(tmp_path / "out.pdf", table=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_categorical_finds_its_column_as_the_header_is_found(read):
+    content = "a,b\n1,250.1\n0,250.10\n"
+    assert read(content, categorical=["B"])["b"].tolist() == ["250.1", "250.10"]
+    with pytest.raises(ValueError, match="names 'c', and the columns"):
+        read(content, categorical=["c"])
