@@ -246,13 +246,22 @@ def r2_benchmarks(study: Study, *, covariates: Sequence[str | Sequence[str]] | N
 
     `bias` is how far the omission moves the difference of the arms' means. `lower` and `upper` are `r2_bounds` at
     that cf_y and cf_d, with rho at 1. A list among `covariates` is left out together, as are the dummy columns of one
-    factor. Predictions made elsewhere cannot be refitted, so the default models stand in for them.
+    factor. Predictions made elsewhere cannot be refitted, so the default models stand in for them. A study
+    of a matched sample is refused.
 
     Examples
     --------
     >>> bs.r2_benchmarks(study, covariates=["age", ["sex", "wt71"]])["cf_y"].idxmax()
     'age'
     """
+    from bayes_sens.subgroups.matching.study import MatchedStudy  # slow to load, and seldom needed
+
+    if isinstance(study, MatchedStudy):
+        raise ValueError(
+            "Matching has balanced the covariates, so here any of them would look harmless. Use covariate_benchmarks, "
+            "which goes back to the table before matching, or give r2_benchmarks and r2_bounds a Study of that table. "
+            "r2_contour draws without them under benchmarks=0."
+        )
     own = OmittedVariable(study)
     groups = factors_of(study) if covariates is None else {}
     for group in [covariates] if isinstance(covariates, str) else covariates or ():

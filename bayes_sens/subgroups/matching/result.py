@@ -106,6 +106,9 @@ caliper, calipers, exact, random_seed
         """
         if fixed := options.keys() & _DECIDED:
             raise ValueError(f"The match decides {option(min(fixed))} for its study. Leave it out here.")
+        modelled = partial(
+            replace(self, data=self.data.copy()).study, outcome=outcome, **options | {"missing": "model"}
+        )
         covariates = options.setdefault("covariates", self.covariates)
         covariates = [covariates] if isinstance(covariates, str) else list(covariates)
         options.setdefault("categorical", [name for name in self.categorical if name in covariates])
@@ -137,7 +140,9 @@ caliper, calipers, exact, random_seed
         }
         used = self.data[[self.treatment, outcome, *covariates]]
         whole = partial(before_matching, self._table.filter(list(used)), self._rows, used, **design)
-        return replace(cast(MatchedStudy, study), _before_matching=whole)
+        return replace(
+            cast(MatchedStudy, study), _before_matching=whole, _modelled=study._modelled and modelled
+        )
 
     def _summary(self) -> Summary:
         sizes, treated = self.data[self.matched_set].value_counts(), self._treated.sum()
@@ -160,7 +165,9 @@ caliper, calipers, exact, random_seed
             f"{format_number(after.max())} ({after.idxmax()})."
         )
         if after.max() > 0.1:
-            sentences.append("Above 0.1 is commonly read as imbalance: try a tighter caliper.")
+            uneven = self.method == "full" and not self.max_ratio  # a few units may carry much of the weight
+            remedy = f"cap the sets with {option('max_ratio')}" if uneven else "try a tighter caliper"
+            sentences.append(f"Above 0.1 is commonly read as imbalance: {remedy}.")
         if abs(self.lean) * np.sqrt(len(sizes)) > 0.25:
             sentences.append(
                 f"The arms still differ in the score by {format_number(abs(self.lean))} standard deviations, "

@@ -54,3 +54,9 @@ def test_a_study_of_everyone_weighs_sets_by_size_and_keeps_the_arms_shares():
     # Only the controls' outcome under treatment is counterfactual in the treated arm's mean.
     counterfactual = means[True] @ (sets.size() - sets.z.sum()) / len(matched.data)
     assert study.rows.totals[1, 1] == pytest.approx(counterfactual)
+
+
+def test_an_unbalanced_full_match_is_told_to_cap_its_sets():
+    data = units(300).assign(c=lambda d: d.b + 10 * d.z)
+    matched = match(data, treatment="z", covariates="c", score="a", method="full")
+    assert "cap the sets with max_ratio" in " ".join(str(matched).split())

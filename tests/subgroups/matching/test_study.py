@@ -34,3 +34,19 @@ def test_benchmarks_are_refused_without_the_outcomes_of_the_unmatched():
         study = each.study(outcome=outcome)
         with pytest.raises(ValueError, match=f"unmatched rows lack '{outcome}'"):
             bs.covariate_benchmarks(study)
+
+
+def test_partial_r2_benchmarks_are_refused_on_a_balanced_sample():
+    study = match(units(500), **ON_A).study(outcome="y")
+    with pytest.raises(ValueError, match="Matching has balanced the covariates"):
+        bs.r2_benchmarks(study)
+
+
+def test_dropped_outcomes_are_modelled_under_the_weights_of_the_whole_match():
+    data = units(600)
+    data.loc[::7, "y"] = np.nan
+    matched = match(data, **ON_A, ratio=2)
+    dropped, modelled = (matched.study(outcome="y", missing=how) for how in ("drop", "model"))
+    again = pickle.loads(pickle.dumps(dropped)).with_missing()
+    assert again.estimate == modelled.estimate != dropped.estimate
+    assert bs.covariate_benchmarks(again).equals(bs.covariate_benchmarks(modelled))
