@@ -43,6 +43,11 @@ def faint_curve(rng, n):
     return x, 0.5 * x.x0 + 3.5 / np.sqrt(n) * x.x1**2 - 1, x.x0 + x.x1**2
 
 
+def faint_interaction(rng, n):
+    x = normal(rng, n, 3)
+    return x, 0.5 * x.x0 + 5 / np.sqrt(n) * x.x1 * x.x2 - 1, x.x0 + 1.5 * x.x1 * x.x2
+
+
 def interaction(rng, n):
     x = normal(rng, n, 3)
     return x, 0.5 * x.x0 + 0.6 * x.x1 * x.x2 - 0.8, x.x0 + x.x1 * x.x2
@@ -145,6 +150,7 @@ DESIGNS: dict[str, Callable[[np.random.Generator], dict[str, float]]] = {
     "match, a curved outcome": design(curved_outcome),
     "match, a curved propensity": design(curved_propensity),
     "match, a faintly curved propensity": design(faint_curve),
+    "match, a faint interaction": design(faint_interaction),
     "match, an interaction": design(interaction),
     "match, a skewed covariate": design(skewed),
     "match, a step in the propensity": design(step),

@@ -23,7 +23,7 @@ def test_subgroups_match_and_find_both_sites(run, data, tmp_path):
         ("", {}, None),
         (
             "--ratio 2 --caliper none --terms main --group site",
-            {"ratio": 2, "caliper": None, "exact": "site"},
+            {"ratio": 2, "caliper": None, "terms": "main", "exact": "site"},
             "site",
         ),
         (

@@ -39,7 +39,7 @@ def match(
     data: pd.DataFrame,
     *,
     treatment: str,
-    covariates: Sequence[str],
+    covariates: str | Sequence[str] = (),
     method: str = "greedy",
     estimand: str = "att",
     ratio: float = 1,
@@ -80,7 +80,7 @@ def match(
     score
         A column to use, as it stands, in place of the fitted logit of the propensity.
     terms
-        "auto" adds to the logistic regression the interactions and curves that the data demand. "main" does not.
+        "auto" adds to the logistic regression the interactions and curves that the data suggest. "main" does not.
     caliper
         The widest gap in the score between linked units, in standard deviations of the score. None sets no
         limit. "auto" is 0.2, and also keeps the gaps from leaning one way, which a test would read as an effect.

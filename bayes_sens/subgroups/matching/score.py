@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtrc
 
 from bayes_sens.core.columns import Covariate
 from bayes_sens.core.regression import design_matrix, fit_regression
-from bayes_sens.core.selection import Response, select_terms
-from bayes_sens.core.terms import Design, in_words
+from bayes_sens.core.selection import Fit, Response, select_terms
+from bayes_sens.core.terms import Design, Term, columns_of, names_in, width
 
 CERTAIN = 30.0  # added to the logit of a level that holds one arm, where the fit would be infinite
+HINT = 0.2  # the p-value at which a simple term joins the score
+NEEDLESS = 3  # the most such terms that chance alone may add, on average
+FEW_PAIRS = 45
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ def fitted_score(covariates: Sequence[Covariate], z: np.ndarray, terms: str) -> 
     response = Response(undecided, 1.0 * z, logistic=True, count=design.weight, squares=design.weight)
     if terms == "auto":
         _, [[fit]] = select_terms(design, [[response]])
+        fit = _with_hints(fit)
     else:
         fit = response.fit(design)
     model = fit.regression
@@ -35,8 +40,34 @@ def fitted_score(covariates: Sequence[Covariate], z: np.ndarray, terms: str) -> 
     logit[~undecided] += np.where(z[~undecided], CERTAIN, -CERTAIN)
     if model.separated:
         undecided &= (logit >= logit[z].min()) & (logit <= logit[~z].max())
-    added = tuple(map(in_words, fit.design.added))
+    added = tuple(fit.design.in_words())
     return Score(logit, _spread(logit[undecided]), model.separated or not undecided.all(), added)
+
+
+def _with_hints(fit: Fit) -> Fit:
+    """Add the simple curves and products that the data only hint at, while the rows can bear them.
+
+    A needless term costs a match little. A missed one stays unbalanced, and a test reads that as an effect.
+    """
+    design = fit.design
+    curves = {term[0].names for term in design.added if len(term) == 1}
+    pairs = [pair for pair in design.pairs() if width(pair) == 1]
+    terms: list[Term] = [
+        (form,) for form in design.forms() if width((form,)) == 1 and form.names not in curves
+    ]
+    terms += pairs if len(pairs) <= FEW_PAIRS else []
+    statistics = {term: fit.tests([columns_of(term)], None)[0, 0] for term in terms}
+    taken = set()
+    for term in sorted(terms, key=statistics.__getitem__, reverse=True):
+        if (
+            chdtrc(1, statistics[term]) > min(HINT, NEEDLESS / len(terms))
+            or 5 * design.ends[-1] >= fit.response.room
+        ):
+            break
+        if (names := tuple(names_in(term))) not in taken:
+            design = design.with_term(term)
+            taken.add(names)
+    return fit.response.fit(design, fit)
 
 
 def given_score(values: np.ndarray, covariates: Sequence[Covariate], z: np.ndarray) -> Score:

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import expit
 
 from bayes_sens.subgroups import match, rosenbaum_test
+from benchmarks.designs.matched import faint_curve, faint_interaction
 from tests.subgroups.matching.cases import COLUMNS, links, units
 
 every_method = pytest.mark.parametrize("method", ["greedy", "optimal", "full"])
@@ -77,6 +78,21 @@ def test_a_propensity_that_main_effects_miss_makes_no_effect(shape, term):
     assert abs(deviate(matched)) < 3.5 < deviate(plain)
     assert term in matched.terms
     assert plain.terms == ()
+
+
+@pytest.mark.parametrize("table", [faint_curve, faint_interaction])
+def test_a_term_that_the_data_only_hint_at_makes_no_effect(table):
+    rng, deviates = np.random.default_rng(1), []
+    for _ in range(40):
+        x, logit, mean = table(rng, 2000)
+        data = x.assign(z=rng.random(2000) < expit(logit), y=rng.normal(mean))
+        deviates.append(deviate(match(data, treatment="z", covariates=list(x))))
+    assert np.mean(deviates) < 3 / np.sqrt(40)
+
+
+def test_a_score_needs_no_covariates():
+    data = units(300)
+    assert links(match(data, treatment="z", score="a")) == links(match(data, **COLUMNS, score="a"))
 
 
 def test_balance_is_what_pandas_gives_and_matching_removes_the_bias():
