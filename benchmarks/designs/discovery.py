@@ -16,7 +16,7 @@ from bayes_sens.subgroups.discovery.select import select
 
 FDR = 0.1
 COLUMNS = {"treatment": "z", "outcome": "y", "matched_set": "set"}
-GUARANTEED = ("bh-m", "calibrated", "screening", "bh", "bh-wilcoxon")
+GUARANTEED = ("bh-m", "storey-m", "calibrated", "screening", "bh", "bh-wilcoxon")
 OUTCOMES = {
     "normal": lambda y: y,
     "heavy": lambda y: y,
@@ -40,6 +40,7 @@ class Design:
     two_sided: bool = False
     k: int | None = None
     side_information: bool = False
+    noise: int = 0  # further covariates that mean nothing
 
 
 def simulate(design, rng):
@@ -71,6 +72,7 @@ def simulate(design, rng):
         "y": OUTCOMES[design.outcome](noise + z * effect[:, None]),
         "x1": place[group, None] + rng.normal(0, 0.1, z.shape),
         "x2": rng.normal(size=(n_sets, 1)) + rng.normal(0, 0.1, z.shape),
+        **{f"x{3 + j}": rng.normal(size=z.shape) for j in range(design.noise)},
     }
     by_outcome = np.argsort(columns["y"][present], kind="stable")
     return pd.DataFrame(
@@ -91,7 +93,7 @@ def trial(design, rng, methods=()):
         data,
         **COLUMNS,
         group=None if design.tree else "group",
-        covariates=["x1", "x2"] if design.tree or design.side_information else [],
+        covariates=list(data.filter(regex="^x")) if design.tree or design.side_information else [],
         gamma=design.gamma,
         alternative="two-sided" if design.two_sided else "greater",
         k=design.k,
@@ -110,7 +112,7 @@ def matched(*sizes, methods=(), **options):
     return lambda rng: trial(Design(*sizes, **options), rng, methods)
 
 
-def raw(effect, gamma=1.0, outcome="normal", rows=1500, **options):
+def raw(effect, gamma=1.0, outcome="normal", rows=1500, width=2, **options):
     """An unmatched table, through `match` to a tree. Only the married have the effect.
 
     A hidden trait multiplies the odds of treatment by `gamma` and raises the outcome by three standard deviations
@@ -118,11 +120,11 @@ def raw(effect, gamma=1.0, outcome="normal", rows=1500, **options):
     """
 
     def run(rng):
-        x, married, hidden = rng.normal(size=(rows, 2)), *(rng.random((2, rows)) < 0.5)
+        x, married, hidden = rng.normal(size=(rows, width)), *(rng.random((2, rows)) < 0.5)
         z = rng.random(rows) < expit(0.7 * x[:, 0] + 0.5 * married + np.log(gamma) * (hidden - 0.5) - 1)
         y = x[:, 0] + 3 * (hidden - 0.5) * (gamma > 1) + (2 - married) * rng.normal(size=rows)
-        data = pd.DataFrame(x, columns=["x0", "x1"]).assign(married=married, z=z)
-        covariates = ["x0", "x1", "married"]
+        data = pd.DataFrame(x).add_prefix("x").assign(married=married, z=z)
+        covariates = list(data.columns.drop("z"))
         data = data.assign(y=OUTCOMES[outcome](y + effect * married * z)).sort_values("y", ignore_index=True)
         sets = match(data, treatment="z", covariates=covariates, **options).data
         found = discover(sets, **COLUMNS, covariates=covariates, gamma=gamma)
@@ -161,10 +163,15 @@ DESIGNS: dict[str, Callable[[np.random.Generator], dict[str, float]]] = {
     "tree from a raw table, a modifier": raw(2),
     "tree from a raw table, a modifier, Gamma 2, ties, 1:2": raw(3.5, 2, "tied", ratio=2),
     "tree from a raw table, a modifier, Gamma 1.5, binary": raw(4, 1.5, "binary"),
+    "tree from a raw table, no effect, 13 covariates": raw(0, width=12),
+    "tree from a raw table, a modifier, 13 covariates": raw(2, width=12),
+    "tree from a raw table, a modifier, full match": raw(2, method="full"),
     "tree on a match that leans, no effect": matched_elsewhere,
     "tree, worst bias of 2, no effect": matched(10, 30, 0, 2, tree=True),
     "tree, worst bias of 2, ties": matched(10, 30, 2, 2, tree=True, outcome="tied"),
     "tree, worst bias of 3, binary": matched(10, 30, 2, 3, tree=True, outcome="binary", controls=1),
+    "tree, worst bias of 2, 12 covariates": matched(10, 30, 2, 2, tree=True, noise=10),
+    "given groups, no bias, half with an effect": matched(20, 40, 0.6, 1, active=0.5),
     "given groups, worst bias of 2, binary, no effect": matched(10, 30, 0, 2, outcome="binary"),
     "given groups, worst bias of 3, heavy tails": matched(20, 12, 2, 3, outcome="heavy", unequal=True),
     "given groups, ties, two-sided": matched(20, 12, 1.5, 1, outcome="tied", two_sided=True),

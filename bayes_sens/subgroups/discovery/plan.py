@@ -11,7 +11,8 @@ import numpy as np
 from bayes_sens.subgroups.bounds.exact import largest_chance
 from bayes_sens.subgroups.discovery.evidence import GroupEvidence
 
-METHODS = ("auto", "calibrated", "screening", "bh", "bh-m", "bh-wilcoxon", "p-screening")
+METHODS = ("auto", "calibrated", "screening", "bh", "bh-m", "storey-m", "bh-wilcoxon", "p-screening")
+FEW_GROUPS = 5  # below which there are too few to estimate how many are null, or to screen
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Tuning:
 def choose_plan(evidence: GroupEvidence, request: Request) -> Tuning:
     method = request.method
     if method == "auto":
-        method = "bh-m" if request.k is None and _speak_for_themselves(evidence, request) else "calibrated"
+        m_test = "bh-m" if evidence.n_groups < FEW_GROUPS else "storey-m"
+        method = m_test if request.k is None and _speak_for_themselves(evidence, request) else "calibrated"
     if method not in ("calibrated", "screening"):
         return Tuning(method)
     n_signs = evidence.per_group(evidence.revealed.has_sign).astype(int)
@@ -67,8 +69,7 @@ def choose_plan(evidence: GroupEvidence, request: Request) -> Tuning:
 def _speak_for_themselves(evidence: GroupEvidence, request: Request) -> bool:
     """Whether the groups' M-tests can reach far enough below the level that a lone discovery needs.
 
-    Screening gains most where that is hard, under a large Gamma, where covariates can order many groups, and in
-    pairs, whose signs are all there is to test.
+    Screening gains most where that is hard, under a large Gamma, and where covariates can order many groups.
     """
     scores, gamma = evidence.bound.scores, request.gamma
     tops = [(ordered >= ordered[0] - 1e-9).mean(axis=0) for ordered in scores.ordered]
@@ -81,9 +82,9 @@ def _speak_for_themselves(evidence: GroupEvidence, request: Request) -> bool:
     informed = evidence.n_groups >= 50 and evidence.covariates.size > 0
     # Signs would ignore the fit of a coarse outcome, and the sizes of a binary one's gaps say little.
     plain = (evidence.coarse and evidence.bound.adjusted.any()) or (evidence.bound.exact.any() and not pairs)
-    if plain or evidence.n_groups < 5:
+    if plain or evidence.n_groups < FEW_GROUPS:
         return room > 1 or evidence.n_groups == 1
-    return room > (2 + 25 * np.log(gamma) ** 2) * (4 if informed else 3 if pairs else 1)
+    return room > (2 + 25 * np.log(gamma) ** 2) * (4 if informed else 1)
 
 
 def _cutoff(evidence: GroupEvidence, request: Request, k: int, graded: bool) -> float:

@@ -213,6 +213,11 @@ class Discovery(Displayed):
         groups = self._analysis.groups
         if self.stability is None or not isinstance(groups, Leaves):
             return []
+        if not groups.grower.can_split:
+            return [
+                f"{len(self.groups):,} sets are too few to grow and test two leaves of {groups.grower.fewest:,}, so "
+                "no change in the effect was sought. All the sets were tested, at half that rate."
+            ]
         opening = "The tree found no change in the effect, so it tested all the sets, at half that rate."
         if len(self.table) > 1:
             opening = (

@@ -72,7 +72,7 @@ def _run(evidence: GroupEvidence, request: Request) -> Selection:
         return _screen_signs(evidence, request, plan)
     if plan.method == "p-screening":
         return _screen_p_values(evidence, request, plan)
-    if plan.method == "bh-m":
+    if plan.method in ("bh-m", "storey-m"):
         p_value = np.minimum(
             worst_tails(evidence.bound.leading, request.gamma) * (1 + request.two_sided), 1.0
         )
@@ -80,6 +80,9 @@ def _run(evidence: GroupEvidence, request: Request) -> Selection:
     else:
         votes = _signs(evidence) if plan.method == "bh" else _signed_ranks(evidence)
         p_value, direction = _p_values(evidence, votes, request.gamma, request.two_sided)
+    if plan.method == "storey-m":  # calibration with no screening, and a cutoff of the rate itself
+        sign, left = np.where(p_value <= request.fdr, 1, -1), np.ones(evidence.n_groups, dtype=bool)
+        return Selection(plan, calibrate(p_value, sign, left, request.fdr, request.fdr), p_value, direction)
     return Selection(plan, stats.false_discovery_control(p_value) <= request.fdr * SLACK, p_value, direction)
 
 

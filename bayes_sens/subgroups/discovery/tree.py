@@ -65,6 +65,15 @@ class Grower:
         """A search among many covariates needs more evidence, and the test of its leaves does not."""
         return int(len(self.sets) * (0.5 if len(self.features) <= 10 else 0.6))
 
+    @property
+    def fewest(self) -> int:
+        return max(self.min_sets, FEWEST_SETS)
+
+    @property
+    def can_split(self) -> bool:
+        """Whether both halves have sets enough for two leaves."""
+        return min(self.n_growing, len(self.sets) - self.n_growing) >= 2 * self.fewest
+
     def grow(self, repeat: int = 0) -> tuple[Node, np.ndarray]:
         """The root, and whether each row helped to grow it."""
         place, salt = self._standard_order
@@ -137,7 +146,7 @@ class Grower:
         if np.abs(contribution).max() < 1e-6 * reach:
             return None
 
-        of_row, fewest = self.sets.of_row[rows], max(self.min_sets, FEWEST_SETS)
+        of_row, fewest = self.sets.of_row[rows], self.fewest
         sums = np.stack(
             [contribution, contribution**2, contrast**2, 1 / np.bincount(self.sets.of_row)[of_row]]
         )

@@ -117,3 +117,10 @@ def test_a_tree_with_nothing_to_split_has_one_leaf():
     for data in (people("2").assign(age=1, site="a", smoker=0), people("2", n=30)):
         assert discover(data, **OPTIONS).selected == ["leaf 1"]
     assert discover(people("0").assign(y=0), **OPTIONS).table.rule.tolist() == ["everyone"]
+
+
+def test_a_sample_too_small_to_split_does_not_claim_a_constant_effect():
+    few, enough = (str(discover(people("3 * smoker", n=n), **OPTIONS)) for n in (79, 80))
+    assert "79 sets are too few" in few
+    assert "found no change" not in few
+    assert "too few" not in enough

@@ -48,9 +48,10 @@ def test_screening_and_calibration_hold_the_fdr_over_every_outcome(n_active):
         Design(gamma=2, active=0, outcome="tied", unequal=True, groups=20),
         Design(gamma=3, effect=2, outcome="heavy", sets=15),
         Design(gamma=2, effect=1.5, tree=True, groups=20, sets=15),
+        Design(gamma=2, effect=2, tree=True, groups=10, sets=30, noise=10),
         Design(gamma=1, two_sided=True, groups=150, sets=4, k=1),
     ],
-    ids=["binary", "tied-unequal", "heavy", "tree", "two-sided"],
+    ids=["binary", "tied-unequal", "heavy", "tree", "wide-tree", "two-sided"],
 )
 def test_fdr_under_the_worst_bias_in_files_sorted_by_outcome(design):
     false = repeated(lambda rng: trial(design, rng, GUARANTEED), 50).filter(like="fdr")
@@ -67,12 +68,22 @@ def test_the_guarantee_ends_where_bias_exceeds_gamma():
     assert repeated(lambda rng: trial(Design(gamma=1, bias=3, active=0), rng), 10).fdr.mean() > 0.5
 
 
-@pytest.mark.parametrize("design", [Design(200, 5, 1.5, 1), Design(10, 80, 0.25, 1, controls=5)])
+@pytest.mark.parametrize("design", [Design(200, 5, 2, 2), Design(10, 80, 0.25, 1, controls=5)])
 def test_auto_keeps_up_with_the_best_method_in_opposite_designs(design):
-    runs = repeated(lambda rng: trial(design, rng, ("bh-m", "calibrated")), 25)
+    runs = repeated(lambda rng: trial(design, rng, ("storey-m", "calibrated")), 25)
     behind = runs.filter(like="power ").sub(runs.power, axis=0)
     assert (behind.mean() <= 0.03 + 3 * behind.sem()).all()
     assert behind.mean().min() < -0.1  # the choice matters
+
+
+def test_storeys_method_is_benjamini_hochberg_over_the_estimated_number_of_null_groups():
+    data = simulate(Design(200, 40, 0.4, 1, active=0.5), np.random.default_rng(1))
+    found, plain = (discover(data, **COLUMNS, group="group", method=m) for m in ("auto", "bh-m"))
+    p = plain.table.p_value
+    null_share = (1 + (p > FDR).sum()) / (1 - FDR) / len(p)
+    assert found.method == "storey-m"
+    assert found.table.selected.equals((stats.false_discovery_control(p) * null_share <= FDR) & (p <= FDR))
+    assert set(plain.selected) < set(found.selected)
 
 
 def mirrored(data, sets):
