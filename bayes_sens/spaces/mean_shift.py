@@ -7,7 +7,7 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import ndtri
 
 from bayes_sens.core.blocks import Block
 from bayes_sens.core.checks import listing, names
@@ -119,7 +119,11 @@ class MeanShift(Stratified):
     def modifiers(self, problem: Problem) -> np.ndarray | None:
         """A mean may move either way, so each slope counts with both signs."""
         assert isinstance(problem, Tilted)
-        slopes = problem.differences[problem.rows.testable]
+        slopes = problem.decision.sign * problem.differences[problem.rows.testable]
+        if len(slopes) and problem.rows.noise is not None:
+            # Replicates are normal, so the study's own slopes go to the normal scores of their small-sample tests.
+            own, error, p = problem.rows.slope_tests
+            slopes += np.sign(own) * np.minimum(-ndtri(p / 2) * error - np.abs(own), 0)
         return np.r_[slopes, -slopes]
 
     def denoised(self, original: Any, replicates: list[Any]) -> list[Problem]:
@@ -150,32 +154,13 @@ def modifier(study: Study) -> tuple[str, float]:
     >>> modifier(study)[1] > 0.05
     True
     """
-    uncertainty, sample = study.require_uncertainty(), study.rows.sample
+    study.require_uncertainty()
     if not study.covariates or not (rows := reweighting(study, study.covariates)).testable.any():
         return "", 1.0
-    first, second = weights = about_estimate(undecided(study)).weights
-    loadings = np.array([-weights @ study.means, first, first, second, second])
-    slopes = rows.columns.whole.x @ (rows.alone.whole @ loadings)
-    noise, x = rows.noise, rows.x
-    if sample.records.cluster is not None and x.shape[1] < len(sample):  # a subsample would break clusters up
-        noise, x = uncertainty.of_rows(np.arange(len(sample)), np.ones(len(sample))), rows.per_row
-    assert noise is not None
-    squares = noise.errors(x.T, loadings[:, None]) ** 2
-    variance = squares.sum(axis=0)
-    # Satterthwaite's, which are few where a few people or clusters make most of the variance.
-    df = 2 * variance**2 / ((squares**2).sum(axis=0) - variance**2 / len(squares)).clip(1e-300)
-    if not noise.drawn:
-        # A level with no events in an arm shows no variance, so it gets at least that of the arm's residuals.
-        least = (weights * study.rows.residual_sd) ** 2 @ (1 / rows.scatter.clip(1e-300))
-        df, variance = df.clip(1, getattr(uncertainty, "df", np.inf)), np.maximum(variance, least)
-    tested = np.flatnonzero(rows.testable)
-    p = 2 * stdtr(
-        df[tested].clip(1, 1e9),
-        -np.abs(slopes[tested]) / (np.sqrt(variance[tested]) + 1e3 * study.tolerance + 1e-300),
-    )
+    tested, (slopes, _, p) = np.flatnonzero(rows.testable), rows.slope_tests
     p = (p * len(tested)).clip(max=1)
     # A covariate that only goes with a modifier can be as sure, so of those that pass, the steepest is named.
-    best = np.where(p <= max(p.min(), LEVEL), np.abs(slopes[tested]), -1).argmax()
+    best = np.where(p <= max(p.min(), LEVEL), np.abs(slopes), -1).argmax()
     return rows.columns.labels[tested[best]][0], float(p[best])
 
 
@@ -185,5 +170,5 @@ def reweighting(study: Study, of: Sequence[str]) -> Reweighting:
             f"No covariate named {unknown[0]!r}. The study has: {listing(study.covariates, 60)}."
         )
     if (latest := _LATEST.get(study)) is None or latest[0] != of:
-        latest = _LATEST[study] = of, Reweighting(study.rows, study.uncertainty, of)
+        latest = _LATEST[study] = of, Reweighting(study, about_estimate(undecided(study)).weights, of)
     return latest[1]

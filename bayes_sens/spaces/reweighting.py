@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import hstack
+from scipy.special import stdtr
 
 from bayes_sens.core.checks import listing
 from bayes_sens.core.columns import Covariate
 from bayes_sens.core.strata import THIN_ARM, Strata, Sums, group_rows, membership
 from bayes_sens.core.tilt import Cloud, Columns
+from bayes_sens.study import Study
 from bayes_sens.study.estimators import Imputation
 from bayes_sens.study.row_noise import RowNoise
-from bayes_sens.study.rows import Rows
-from bayes_sens.study.uncertainty import NOISY, Uncertainty
+from bayes_sens.study.uncertainty import NOISY
 
 EXACT_ROWS = 12_000  # distinct ones, above which a subsample stands in wherever many tilts are tried
 FEW_ROWS = 4000
@@ -43,8 +44,15 @@ class Table:
 class Reweighting:
     """Rows with the same covariates are merged where that leaves few."""
 
-    def __init__(self, rows: Rows, uncertainty: Uncertainty | None, of: Sequence[str]) -> None:
-        self._rows, self._uncertainty, sample = rows, uncertainty, rows.sample
+    def __init__(self, study: Study, weights: np.ndarray, of: Sequence[str]) -> None:
+        """`weights` combine the arms' means into what is the same for everyone if the effect is."""
+        rows, sample = study.rows, study.rows.sample
+        self._rows, self._uncertainty, self._weights, self._tolerance = (
+            rows,
+            study.uncertainty,
+            weights,
+            study.tolerance,
+        )
         covariates = [sample.covariates[name] for name in of]
         self._tables: dict[tuple[str, ...], Table] = {}
         self._group, examples = _merged(covariates, len(sample))
@@ -96,8 +104,30 @@ class Reweighting:
             found[item] &= min(*inside, *(self.people.sum(axis=1) - inside)) >= THIN_ARM
         return found
 
+    @cached_property
+    def slope_tests(self) -> np.ndarray:
+        """For each testable column: the effect's slope in it, its sandwich error, and a two-sided p-value."""
+        sample, noise, x, (first, second) = self._rows.sample, self.noise, self.x, self._weights
+        assert noise is not None
+        assert self._uncertainty is not None
+        loadings = np.array([-self._weights @ self._rows.totals.sum(axis=1), first, first, second, second])
+        slopes = self.columns.whole.x @ (self.alone.whole @ loadings)
+        if sample.records.cluster is not None and x.shape[1] < len(sample):  # a subsample breaks clusters up
+            noise, x = self._uncertainty.of_rows(np.arange(len(sample)), np.ones(len(sample))), self.per_row
+        squares = noise.errors(x.T, loadings[:, None]) ** 2
+        sandwich = variance = squares.sum(axis=0)
+        # Satterthwaite's, which are few where a few people or clusters make most of the variance.
+        df = 2 * variance**2 / ((squares**2).sum(axis=0) - variance**2 / len(squares)).clip(1e-300)
+        if not noise.drawn:
+            # A level with no events in an arm shows no variance, so it gets at least that of the arm's residuals.
+            least = (self._weights * self._rows.residual_sd) ** 2 @ (1 / self._scatter.clip(1e-12))
+            df, variance = df.clip(1, getattr(self._uncertainty, "df", np.inf)), np.maximum(variance, least)
+        error = np.sqrt(variance) + 1e3 * self._tolerance + 1e-300
+        p = 2 * stdtr(df.clip(1, 1e9), -np.abs(slopes) / error)
+        return np.array([slopes, np.sqrt(sandwich) + 1e-300, p])[:, self.testable]
+
     @property
-    def scatter(self) -> np.ndarray:
+    def _scatter(self) -> np.ndarray:
         """By arm and column, the sum of squares about the arm's mean."""
         x = self.columns.whole.x
         squares = np.array([self.people @ row**2 for row in x]).T
