@@ -15,7 +15,7 @@ def blocks_of(problem: Problem) -> list[Block]:
 
 
 def natural_units(problem: Problem, points: np.ndarray) -> np.ndarray:
-    """Turn coordinates into natural units, or back."""
+    """Turn coordinates into natural units."""
     return np.concatenate([block.in_units(a) for block, a in problem.split(points)], axis=-1)
 
 

@@ -123,7 +123,7 @@ class _Slice:
         points = np.tile(natural_units(problem, self.point), (len(xs), 1))
         points[:, self.pair[0]], points[:, self.pair[1]] = xs, y
         points, shares = (
-            natural_units(problem, points),
+            np.hstack([block.from_units(values) for block, values in problem.split(points)]),
             np.array([block.sums_to_one for block in blocks_of(problem)]),
         )
         rest = shares & ~np.isin(np.arange(len(shares)), self.pair)

@@ -436,6 +436,14 @@ def test_plots_and_the_methods_paragraph(space):
     assert "exponential tilt" in bs.methods_paragraph(study, result)
 
 
+def test_the_plotted_boundary_passes_through_the_worst_case():
+    result = bs.bsv(study_of(), TWO, delta=0.0, draws=100)
+    panel = bs.plots.boundary(result, x="age", y="income")
+    line = np.vstack([path.vertices for path in panel.collections[0].get_paths()])
+    plt.close("all")
+    assert np.linalg.norm(line - result.worst.optimum["smd"].to_numpy(), axis=1).min() < 0.02
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
