@@ -200,10 +200,20 @@ class Discovery(Displayed):
                 f"Selected but poorly balanced: {listing(uneven.index)}. The largest standardised difference "
                 f"there is {worst['max_smd']:.2f} ({worst['least_balanced']})."
             )
+        if not np.ndim(self.null_effect):
+            against = (shown["effect"] - self.null_effect) * np.where(
+                shown["direction"] == "greater", 1, -1
+            ) < 0
+            if len(opposed := shown.index[shown["selected"] & against]):
+                sentences.append(
+                    f"The test and the raw effect point opposite ways in {listing(opposed)}. A few outliers or large "
+                    "sets, or an imbalance, can sway a mean and not the test."
+                )
         effect = "risk_difference" if "risk_difference" in shown else "effect"
         columns = ["sets", effect, "ci_low", "ci_high", "sensitivity_value"]
         columns += [
             *(["max_smd"] if self.balance.size else []),
+            *(["direction"] if self.alternative == "two-sided" and self.selected else []),
             "verdict",
             *([] if self.tree is None else ["rule"]),
         ]

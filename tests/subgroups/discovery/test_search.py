@@ -180,3 +180,16 @@ def test_tiny_groups_decide_neither_the_method_nor_kappa():
     found = discover(data, **GIVEN)
     assert (found.method, found.random_seed) == ("storey-m", 1)
     assert discover(data, **GIVEN, method="screening").selected == list(range(2, 12))
+
+
+def test_a_selected_group_whose_mean_points_against_its_test_is_named():
+    summaries = [
+        " ".join(
+            str(
+                discover(pairs(np.r_[np.ones(40), last], np.zeros(41)), **GIVEN, alternative="two-sided")
+            ).split()
+        )
+        for last in (-100, -1)
+    ]
+    assert ["opposite ways" in summary for summary in summaries] == [True, False]
+    assert all("greater selected" in summary for summary in summaries)
