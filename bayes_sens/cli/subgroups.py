@@ -85,6 +85,7 @@ def run(options: Namespace) -> None:
     from bayes_sens.cli.words import as_flags
     from bayes_sens.core.columns import complete_rows
     from bayes_sens.core.options import spelt
+    from bayes_sens.files.read import other_columns
     from bayes_sens.report.subgroups import discovery_parts
     from bayes_sens.subgroups import discover, match, rosenbaum_test
 
@@ -109,6 +110,10 @@ def run(options: Namespace) -> None:
         with spelt(as_flags(options, "match_")):
             matching = match(complete, matched_set=sets, random_seed=options.seed, **shared, **matcher)
         data = matching.data
+    elif options.unit_id is None:  # any column may show that a control was used twice
+        data = data.join(
+            other_columns(options.file, list(data), **picked(options, "encoding delimiter sheet"))
+        )
     shared |= picked(options, "outcome gamma alternative null_effect") | {"matched_set": sets, "event": event}
     settings = picked(options, "group fdr method min_sets max_groups")
     found = discover(data, random_seed=options.seed, **shared, **settings)

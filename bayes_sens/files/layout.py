@@ -33,8 +33,8 @@ def find_header(rows: Sequence[Sequence], names: Sequence[str]) -> tuple[int, in
     return (ranks.index(max(ranks)), max(ranks)[0]) if ranks else (0, 0)
 
 
-def locate(header: Sequence, names: Sequence[str], hint: str = "") -> list[int]:
-    """The position of each name in `header`: spelt exactly, or else in another case or spacing."""
+def locate(header: Sequence, names: Sequence[str], others: bool, hint: str = "") -> dict[str, int]:
+    """The position of each name in `header`, spelt exactly or else in another case or spacing; then any `others`."""
     keys = list(map(key, header))
     if not any(keys):
         raise ValueError(f"The file is empty, or its first {HEADER_ROWS} rows are.")
@@ -52,7 +52,14 @@ def locate(header: Sequence, names: Sequence[str], hint: str = "") -> list[int]:
         require_columns(pd.DataFrame(columns=list(dict.fromkeys(filter(None, titles)))), names)
     except ValueError as error:
         raise MissingColumnError(f"{error} {hint}".strip()) from None
-    return list(found)
+    positions = {name: position for position, name in found.items()}
+    for position, title in enumerate(titles if others else ()):
+        positions.setdefault(title or f"column {position + 1}", position)
+    return positions
+
+
+def picked(grid: pd.DataFrame, positions: dict[str, int]) -> pd.DataFrame:
+    return grid.iloc[:, list(positions.values())].set_axis(list(positions), axis="columns")
 
 
 def data_rows(grid: pd.DataFrame) -> pd.DataFrame:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from bayes_sens.core.checks import listing
 from bayes_sens.core.options import option
 from bayes_sens.files.labels import SPELLINGS, labelled
-from bayes_sens.files.layout import data_rows, find_header, key, locate
+from bayes_sens.files.layout import data_rows, find_header, key, locate, picked
 from bayes_sens.files.text import read_text
 from bayes_sens.files.values import parse_columns
 
@@ -101,18 +101,10 @@ def read_table(
     missing = _missing(na_values, names)
     categorical, codes = _among(categorical, names, "categorical"), _among(codes, names, "codes")
 
-    labels: dict[str, dict] = {}
-    if suffix in _WORKBOOK:
-        cells = _read_workbook(path, names, sheet)
-    elif suffix in _PARQUET:
-        cells = _read_parquet(path, names)
-    elif suffix in _STATISTICAL:
-        cells, labels = _read_statistical(path, names, encoding)
-    else:
-        cells, delimiter = read_text(path, names, encoding, delimiter)
+    cells, labels, delimiter = _read_cells(path, names, False, encoding, delimiter, sheet)
     if cells.empty:
         raise ValueError(f"{path.name} has column names but no rows of data.")
-    cells, spellings = cells.set_axis(names, axis="columns"), {}
+    spellings = {}
     for name in labels:
         cells[name], spellings[name] = labelled(
             cells[name], labels[name], missing[name], as_labels=name in categorical, as_codes=name in codes
@@ -128,6 +120,34 @@ def read_table(
     if spellings:
         data.attrs[SPELLINGS] = spellings
     return data
+
+
+def other_columns(
+    path: str, names: Sequence[str], *, encoding: str | None, delimiter: str | None, sheet: str | None
+) -> pd.DataFrame:
+    """The columns that `read_table` left out when it read `names`, with their cells unchecked."""
+    cells, _, _ = _read_cells(Path(path).expanduser(), names, True, encoding, delimiter, sheet)
+    return cells.drop(columns=names).reset_index(drop=True)
+
+
+def _read_cells(
+    path: Path,
+    names: Sequence[str],
+    others: bool,
+    encoding: str | None,
+    delimiter: str | None,
+    sheet: str | None,
+) -> tuple[pd.DataFrame, dict[str, dict], str | None]:
+    """The cells as they are stored, their value labels, and the delimiter."""
+    suffix = path.suffix.lower()
+    if suffix in _WORKBOOK:
+        return _read_workbook(path, names, others, sheet), {}, delimiter
+    if suffix in _PARQUET:
+        return _read_parquet(path, names, others), {}, delimiter
+    if suffix in _STATISTICAL:
+        return *_read_statistical(path, names, others, encoding), delimiter
+    cells, delimiter = read_text(path, names, others, encoding, delimiter)
+    return cells, {}, delimiter
 
 
 def _missing(na_values: Any, names: Sequence[str]) -> dict[str, set[str]]:
@@ -152,7 +172,7 @@ def _among(given: str | Iterable[str], names: Sequence[str], keyword: str) -> li
     return found
 
 
-def _read_workbook(path: Path, names: Sequence[str], sheet: str | None) -> pd.DataFrame:
+def _read_workbook(path: Path, names: Sequence[str], others: bool, sheet: str | None) -> pd.DataFrame:
     from python_calamine import CalamineError, CalamineWorkbook, CellError
 
     with _reading(path, "a workbook", CalamineError), CalamineWorkbook.from_path(path) as book:
@@ -174,20 +194,23 @@ def _read_workbook(path: Path, names: Sequence[str], sheet: str | None) -> pd.Da
         )
     title = max(found, key=lambda title: (found[title][1], bool(sheets[title])))
     rows, start = sheets[title], found[title][0]
-    positions = locate(rows[start] if rows else [], names)
+    positions = locate(rows[start] if rows else [], names, others)
     grid = pd.DataFrame(rows[start + 1 :], range(start + 2, len(rows) + 1), range(len(rows[start])), object)
-    cells = data_rows(grid).iloc[:, positions]
+    cells = picked(data_rows(grid), positions)
     return cells.map(lambda cell: cell.value if isinstance(cell, CellError) else cell)
 
 
-def _read_parquet(path: Path, names: Sequence[str]) -> pd.DataFrame:
+def _read_parquet(path: Path, names: Sequence[str], others: bool) -> pd.DataFrame:
     from pyarrow import parquet
 
     with _reading(path, "Parquet", pa.ArrowException), path.open("rb") as stream:
         file = parquet.ParquetFile(stream)
-        header = file.schema_arrow.names
-        table = file.read([header[position] for position in locate(header, names)])
-    if nested := [field.name for field in table.schema if pa.types.is_nested(field.type)]:
+        fields = {
+            name: file.schema_arrow[at] for name, at in locate(file.schema_arrow.names, names, others).items()
+        }
+        flat = {name: field.name for name, field in fields.items() if not pa.types.is_nested(field.type)}
+        table = file.read(list(flat.values())).rename_columns(list(flat))
+    if nested := [name for name in names if name not in flat]:
         raise ValueError(f"The cells of {listing(nested)} are lists or records. Give each part a column.")
     cells = table.to_pandas(
         ignore_metadata=True,
@@ -197,7 +220,7 @@ def _read_parquet(path: Path, names: Sequence[str]) -> pd.DataFrame:
 
 
 def _read_statistical(
-    path: Path, names: Sequence[str], encoding: str | None
+    path: Path, names: Sequence[str], others: bool, encoding: str | None
 ) -> tuple[pd.DataFrame, dict[str, dict]]:
     """The named columns as codes, and the value labels of those that have some."""
     import pyreadstat
@@ -208,13 +231,16 @@ def _read_statistical(
     hint = f"If its text is the cause, name its encoding, as in {option('encoding', 'cp1252')}."
     with _reading(path, program, *errors, hint=hint):
         header = read(path, metadataonly=True, encoding=encoding)[1].column_names
-        stored = [header[position] for position in locate(header, names)]
-        cells, about = read(path, usecols=stored, encoding=encoding)
-    for name in stored:
-        if about.readstat_variable_types[name] == "float":  # the 28.1 that was typed, not 28.100000381
+        stored = {name: header[position] for name, position in locate(header, names, others).items()}
+        cells, about = read(path, usecols=list(stored.values()), encoding=encoding)
+    cells = cells[list(stored.values())].set_axis(list(stored), axis="columns")
+    for name in names:
+        if (
+            about.readstat_variable_types[stored[name]] == "float"
+        ):  # the 28.1 that was typed, not 28.100000381
             cells[name] = cells[name].astype("float32")
-    labels = {name: about.variable_value_labels.get(own) for name, own in zip(names, stored, strict=True)}
-    return cells[stored].set_axis(range(1, len(cells) + 1)), {name: v for name, v in labels.items() if v}
+    labels = {name: about.variable_value_labels.get(stored[name]) for name in names}
+    return cells.set_axis(range(1, len(cells) + 1)), {name: v for name, v in labels.items() if v}
 
 
 @contextmanager

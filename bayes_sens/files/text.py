@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from bayes_sens.core.checks import listing
 from bayes_sens.core.options import option
-from bayes_sens.files.layout import HEADER_ROWS, blank_rows, data_rows, find_header, locate
+from bayes_sens.files.layout import HEADER_ROWS, blank_rows, data_rows, find_header, locate, picked
 
 _TOP = 2**22  # the characters in which the header is sought
 _ENCODINGS = (  # those that tables are saved in; rarer ones win more wrong guesses than right ones
@@ -29,7 +29,7 @@ _OPEN_QUOTE = 'Row {} opens a quote (") that runs into the rows below. Close it.
 
 
 def read_text(
-    path: Path, names: Sequence[str], encoding: str | None, delimiter: str | None
+    path: Path, names: Sequence[str], others: bool, encoding: str | None, delimiter: str | None
 ) -> tuple[pd.DataFrame, str]:
     """The cells of the named columns, indexed by their row in the file, and the delimiter between them."""
     delimiter = {"tab": "\t", r"\t": "\t", "space": " ", None: None}.get(delimiter, delimiter)
@@ -40,15 +40,15 @@ def read_text(
     try:
         text = raw.decode(used or "utf-8").removeprefix("\ufeff")
         delimiter = delimiter or max(",\t;| ", key=lambda mark: _fit(text, mark, names))
-        cells = _split(text, delimiter, names)
+        cells = _split(text, delimiter, names, others)
     except (UnicodeError, LookupError, pa.ArrowInvalid) as error:
         raise ValueError(
             f"Cannot read {path.name} as text: {error}. Save it as UTF-8, or name its encoding, "
             f"as in {option('encoding', 'cp1252')} for most Western Windows files."
         ) from error
-    if not (encoding or text.isascii() or (used or "utf").lower().startswith("utf")):
+    if not (others or encoding or text.isascii() or (used or "utf").lower().startswith("utf")):
         letters = r"[^\P{L}a-zA-Z]"  # beyond ASCII; numbers are the same under any guess
-        if guessed := [cell for name in cells for cell in _holding(cells[name], letters).unique()]:
+        if guessed := [cell for name in names for cell in _holding(cells[name], letters).unique()]:
             warnings.warn(
                 f"{path.name} is not Unicode, and was taken to be {used}. That gives the labels "
                 f"{listing(guessed)}. If they are wrong, save it as UTF-8 or set {option('encoding')}.",
@@ -99,16 +99,17 @@ def _unpadded(text: str, delimiter: str) -> str:
     return re.sub(rf"{quoted}|(?<={mark}) +", r"\1", text) if f'{delimiter} "' in text else text
 
 
-def _split(text: str, delimiter: str, names: Sequence[str]) -> pd.DataFrame:
+def _split(text: str, delimiter: str, names: Sequence[str], others: bool) -> pd.DataFrame:
     text = _unpadded(text, delimiter)
     top = _top(text, delimiter)
     start, _ = find_header([row for row, _ in top], names)
     header, end = top[start]
     hint = f"If a character separates those, give it to {option('delimiter')}." if len(header) == 1 else ""
-    positions = locate(header, names, hint)
+    positions = locate(header, names, others, hint)
     named = max(i for i, cell in enumerate(header, 1) if cell.strip())
     # The header or the rows may end with a spare delimiter.
     width = max(named, next((len(row) for row, _ in top[start + 1 :] if "".join(row).strip()), 0))
+    positions = {name: position for name, position in positions.items() if position < width}
     skipped, uneven = [], []
 
     def on_uneven(row: pyarrow.csv.InvalidRow) -> str:
@@ -154,4 +155,4 @@ def _split(text: str, delimiter: str, names: Sequence[str]) -> pd.DataFrame:
             for number, cell in _holding(column, r"[\r\n]").items():
                 if any(line.count(delimiter) == width - 1 > 0 for line in cell.splitlines()[1:]):
                     raise ValueError(_OPEN_QUOTE.format(number))
-    return data_rows(grid).iloc[:, positions]
+    return picked(data_rows(grid), positions)

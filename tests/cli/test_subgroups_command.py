@@ -91,3 +91,12 @@ def test_a_gap_in_a_matched_file_drops_its_pair_and_labels_need_their_event(run,
     table = pd.read_csv("out.csv", index_col="group")
     assert table["sets"].sum() == len(matched) / 2 - 1
     assert table["direction"].tolist() == ["less", "greater"]
+
+
+def test_a_column_that_was_not_asked_for_shows_controls_used_twice(run, data):
+    treated, controls = data[data.z == 1].head(200), data[data.z == 0]
+    for replace, expected in [(False, 0), (True, 1)]:
+        arms = treated, controls.sample(200, replace=replace, random_state=1)
+        pd.concat(arm.assign(subclass=range(200)) for arm in arms).to_csv("matched.csv", index_label="id")
+        status, _, err = run("subgroups", "matched.csv", *COLUMNS, "--matched-set", "subclass")
+        assert (status, "rows repeat in 'id'" in " ".join(err.split())) == (expected, replace)

@@ -11,6 +11,7 @@ import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 from bayes_sens.files import check_writable, read_table, write_table, write_text
+from bayes_sens.files.read import other_columns
 
 CLEAN = pd.DataFrame(
     {
@@ -404,3 +405,17 @@ def test_categorical_finds_its_column_as_the_header_is_found(read):
     assert read(content, categorical=["B"])["b"].tolist() == ["250.1", "250.10"]
     with pytest.raises(ValueError, match="names 'c', and the columns"):
         read(content, categorical=["c"])
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".dta"])
+def test_other_columns_come_unchecked(tmp_path, suffix):
+    table, path = pd.DataFrame({"note": ["1", "2", "#REF!"], "Age": [30, 40, 50]}), tmp_path / f"data{suffix}"
+    writers = {".csv": write_table, ".xlsx": write_table, ".dta": pyreadstat.write_dta}
+    writers.get(suffix, pd.DataFrame.to_parquet)(table, path)
+    rest = other_columns(path, ["age"], encoding=None, delimiter=None, sheet=None)
+    assert rest.to_dict() == table[["note"]].to_dict()
+
+
+def test_other_columns_may_be_nameless_repeated_or_spare(tmp_path):
+    (path := tmp_path / "data.csv").write_text(",a,c,c,\n1,2,3,4\n")
+    assert list(other_columns(path, ["a"], encoding=None, delimiter=None, sheet=None)) == ["column 1", "c"]
