@@ -100,7 +100,7 @@ def scan(
         table = uncertainty.noted(table, table["reachable"] & np.repeat(modified, len(priors)), UNCHECKED)
     table = uncertainty.noted(table, table["reachable"] & decision.covers_delta, NOISE_WARNING)
     table.attrs = {
-        "estimate": study.estimate,
+        "estimate": decision.estimate,
         "delta": decision.delta,
         "draws": draws,
         "random_seed": settings.seed,

@@ -49,7 +49,7 @@ def methods_paragraph(study: Study, result: WorstCase | BSV | Adjusted | pd.Data
             f"Expected a Study, not {type(study).__name__}. Call methods_paragraph(study, result)."
         )
     settings = _settings(study, result)
-    if not np.isclose(settings["estimate"], study.estimate, rtol=1e-9, atol=0):
+    if not np.isclose(settings["estimate"], study.contrast(*study.means), rtol=1e-9, atol=0):
         raise ValueError(
             f"This result is of a study with the estimate {settings['estimate']:g}, and the study given has "
             f"{study.estimate:g}. Pass the study that it was computed from."

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, hstack, issparse
+from scipy.sparse import csr_array, diags_array, issparse
 from scipy.special import stdtrit
 
 from bayes_sens.core.spread import RootNoise
@@ -311,9 +311,15 @@ def _gradient(statistic: Statistic, sums: Sums) -> list[np.ndarray]:
     return [np.imag(statistic(moved)) * 1e100 for moved in steps]
 
 
-def _spread(columns: Sequence[np.ndarray], group: np.ndarray, size: int) -> csr_array:
+def _spread(columns: Sequence[np.ndarray], group: np.ndarray, size: int) -> Any:
     """Return a matrix of rows by totals, with a total for each of the columns in each group."""
-    matrix = hstack([membership(group, size, column) for column in columns], format="csr")
+    values = np.stack(columns, axis=1)
+    values[group < 0] = 0
+    if size == 1:
+        return values
+    places = group.clip(0).astype(np.int32)[:, None] + size * np.arange(len(columns), dtype=np.int32)
+    starts = np.arange(0, values.size + 1, len(columns))
+    matrix = csr_array((values.ravel(), places.ravel(), starts), shape=(len(group), size * len(columns)))
     matrix.eliminate_zeros()
     return matrix
 

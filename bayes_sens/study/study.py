@@ -285,9 +285,12 @@ class Study(Displayed):
         """The missing values per column for which rows were dropped."""
         return dict(self.rows.source.dropped)
 
-    @property
+    @cached_property
     def estimate(self) -> float:
-        return float(self.contrast(*self.means))
+        """For a posterior it is the mean over its draws."""
+        weight = self.rows.weight * self.rows.population if self._deviations else None
+        moved = [part @ weight for part in self._deviations] or [0.0, 0.0]
+        return float(np.mean(self.contrast(self.means[0] + moved[0], self.means[1] + moved[1])))
 
     @cached_property
     def standard_error(self) -> float:

@@ -31,6 +31,8 @@ def test_intervals_are_the_quantiles_of_paired_draws(estimand):
     np.testing.assert_allclose(study.strata(["g"]).loc["g=1", ["low", "high"]], central(within))
     ratio = study_of(estimand=estimand, scale="ratio")
     np.testing.assert_allclose(ratio.interval(), central(mean1 / mean0), rtol=1e-4)
+    assert ratio.estimate == pytest.approx(np.mean(mean1 / mean0), rel=1e-9)
+    assert "posterior draws" in bs.methods_paragraph(ratio, bs.adjust(ratio))
 
 
 def test_data_arrays_are_read_by_their_dims_and_left_untouched():
