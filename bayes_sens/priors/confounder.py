@@ -48,6 +48,8 @@ class Eps(Composed):
             positive("eps", self.eps)
 
     def __call__(self, context: PriorContext) -> Any:
+        if isinstance(self.eps, Real):
+            _require_risks(self, float(self.eps), context)
         return _as_ratios(self, self.scalar("eps", context), context)
 
 
@@ -83,12 +85,28 @@ class Confounder(Composed):
     def __call__(self, context: PriorContext) -> Any:
         import pytensor.tensor as pt
 
+        given = self.in_treated, self.in_controls, self.risk_ratio
+        if all(isinstance(each, Real) for each in given):
+            _require_risks(self, _bias(*given), context)
         treated, controls, ratio = (self.scalar(field.name, context) for field in fields(self))
         possible = (abs(treated - 0.5) <= 0.5) & (abs(controls - 0.5) <= 0.5) & (ratio > 0)
-        eps = (1 + (ratio - 1) * treated) / (1 + (ratio - 1) * controls)
-        return _as_ratios(
-            self, pt.where(possible, eps, -1.0), context
-        )  # an impossible draw is outside the space
+        # An impossible draw is outside the space.
+        return _as_ratios(self, pt.where(possible, _bias(treated, controls, ratio), -1.0), context)
+
+
+def _bias(treated: Any, controls: Any, ratio: Any) -> Any:
+    return (1 + (ratio - 1) * treated) / (1 + (ratio - 1) * controls)
+
+
+def _require_risks(prior: Composed, eps: float, context: PriorContext) -> None:
+    if not isinstance(block := context.block, Ratios):
+        return
+    most, inverse_least = block.by_variable(block.upper).min(axis=1)
+    if eps > most or 1 / eps > inverse_least:
+        raise ValueError(
+            f"{prior!r} has an eps of {eps:.3g}, which would take a counterfactual risk above 1. This study allows "
+            f"{1 / inverse_least:.3g} to {most:.3g}. Give a weaker one, or use Confounding(bounded=False)."
+        )
 
 
 def _as_ratios(prior: Composed, eps: Any, context: PriorContext) -> Any:

@@ -249,3 +249,10 @@ def test_what_cannot_be_adjusted_says_why(data, simulation):
         with pytest.raises(ValueError, match=message):
             call()
     assert np.isnan(bs.bsv(simulation, bs.Confounding(), draws=100).p_wrong)
+
+
+@pytest.mark.parametrize("prior", [bs.priors.Eps(0.3), bs.priors.Confounder(0.9, 0.1, 20)])
+def test_a_fixed_eps_that_no_risk_allows_is_refused_in_its_own_terms(nhefs, prior):
+    with pytest.raises(ValueError, match=r"counterfactual risk above 1.*bounded=False"):
+        bs.adjust(nhefs, bs.Confounding(), prior)
+    assert bs.adjust(nhefs, bs.Confounding(bounded=False), prior).estimate != nhefs.estimate
