@@ -90,7 +90,7 @@ def strength(study: Study, *, delta: float | None = None, ax: Axes | None = None
     assert omitted is not None
     direction = block.strength(omitted.point(block))
     direction = direction * -np.sign(problem.slope @ direction)
-    tipping = abs(constant.tipping(direction))
+    tipping = abs(constant.tipping(direction, capped=True))
     times = np.linspace(0, np.clip(np.nan_to_num(1.6 * tipping, nan=10), 2, 1000), 33)
     spread = problem.spread(
         np.minimum(constant.along(direction, times), block.upper), uncertainty.noise(problem.cells)

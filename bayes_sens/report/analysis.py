@@ -136,6 +136,11 @@ def analyze(
     ['Sampling error', 'Hidden confounding', 'Another population']
     """
     delta, seed = decision_of(study, delta).delta, checks.seed(random_seed)
+    if study.binary_outcome and study.scale == "difference" and abs(delta) >= 1:
+        raise ValueError(
+            f"The effect is a difference of two risks, from -1 to 1, so {option('delta', delta)} cannot be met. "
+            f"Write 10 percentage points as 0.1, or for a risk ratio add {option('scale', 'ratio')}."
+        )
     if bootstrap is None:
         bootstrap = REPLICATES if study.uncertainty else 0
     check_options("auto", draws)

@@ -64,8 +64,12 @@ def analysis_methods(verdict: Verdict, table: pd.DataFrame) -> str:
     sentences = _decision(study, verdict.delta)
     if verdict.adjusted:
         sentences += _adjustment(study, verdict.adjusted[TOGETHER])
+        if verdict.adjusted[TOGETHER].study is not study:
+            sentences.append(
+                "For that, we kept the rows that lack only the outcome, and refitted the models."
+            )
         if assumed := [doubt.assumes for doubt in verdict.doubts.values() if doubt.assumes]:
-            sentences.append(f"Those priors say that {'; and that '.join(assumed)}.")
+            sentences.append(f"We thereby assumed that {'; and that '.join(assumed)}.")
     if measures := [CITED[name] for name in verdict.measures]:
         sentences.append(f"We also report {series(measures)}.")
     return " ".join([*sentences, *_examination(study, _settings(study, table))])
@@ -86,9 +90,9 @@ def _adjustment(study: Study, result: Adjusted) -> list[str]:
         f"through {study.require_uncertainty().words}."
     ]
     if blocks := result.mixture.problem.blocks:
-        spaces = series(f"{block.space.title.lower()}, as {block.space!r}," for block in blocks)
+        spaces = series(f"{block.space.title.lower()} ({block.space!r})" for block in blocks)
         sentences.append(
-            f"We allowed for {spaces} by {result.draws:,} draws (seed {result.random_seed}) of the "
+            f"We allowed for {spaces} with {result.draws:,} draws (seed {result.random_seed}) of the "
             f"{'prior' if len(blocks) == 1 else 'priors'} {result.prior}."
         )
     return sentences

@@ -41,7 +41,7 @@ class Section:
         return Summary(
             f"{space.title}{basis}: {space.question}",
             self._sentences(),
-            _readable(shown) if len(shown) and not self.constant else None,
+            _readable(shown, len(self.table) > 1) if len(shown) and not self.constant else None,
         )
 
     @property
@@ -54,7 +54,8 @@ class Section:
         goal = reversal_phrase(self.first.worst.problem.decision)
         units = [self.first.worst.problem.blocks[0].units] if self.first.worst.problem.blocks[0].units else []
         if rows.empty:
-            return [f"No violation in the {count:,} space(s) scanned takes {goal}.", *self._near_miss()]
+            scanned = "the one space" if count == 1 else f"the {count:,} spaces"
+            return [f"No violation in {scanned} scanned takes {goal}.", *self._near_miss()]
         prior = f"The prior is {self.first.prior}. {self.first._implied()}".strip()
         if self.constant:
             worst, p = self.first.worst, format_probability(self.first.log_p_reversal)
@@ -74,7 +75,9 @@ class Section:
             else "Highest BSV"
         )
         sentences = [
-            f"{len(rows):,} of {count:,} spaces can take {goal}. {self._verdict(first)}".strip(),
+            f"{len(rows):,} of {count:,} spaces can take {goal}. {self._verdict(first)}"
+            if count > 1
+            else f"The one space can take {goal}.",
             f"{lead}: {_finding(first)} {prior}",
             *self.first.notes,
         ]
@@ -96,8 +99,6 @@ class Section:
         )
 
     def _verdict(self, first: pd.Series) -> str:
-        if len(self.table) == 1:
-            return ""
         if "top_share" not in first and len(self._reachable) == 1:
             return "Which of them can was not checked against sampling noise, so do not read it as a finding."
         if "top_share" not in first:
@@ -117,7 +118,7 @@ def _finding(row: pd.Series) -> str:
     )
 
 
-def _readable(rows: pd.DataFrame) -> pd.DataFrame:
+def _readable(rows: pd.DataFrame, ranks: bool) -> pd.DataFrame:
     """Round for reading. A bootstrap interval stands in brackets."""
 
     def cells(column: str, show: Callable[[float], str]) -> pd.Series:
@@ -135,7 +136,7 @@ def _readable(rows: pd.DataFrame) -> pd.DataFrame:
     )
     if rows["p_wrong"].notna().any():
         table["p_wrong"] = rows["p_wrong"].map(format_chance)
-    if "top_share" in rows:
+    if "top_share" in rows and ranks:
         table["first in"] = rows["top_share"].map("{:.0%}".format)
     if rows["thin"].any():
         table["strata"] = rows["thin"].map({True: "thin", False: ""})

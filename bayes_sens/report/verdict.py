@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 
 from bayes_sens.core.display import Summary, format_chance, format_number, series
-from bayes_sens.core.problem import Decision
+from bayes_sens.core.problem import Decision, Problem
 from bayes_sens.optimize import ConvergenceError, WorstCase, solve, worst_case
 from bayes_sens.sampling.adjusted import DRAWS, Adjusted, adjusted
 from bayes_sens.spaces import CovariateShift, Joint, MeanShift, MissingOutcomes, decision_of
 from bayes_sens.spaces.mean_shift import modifier
+from bayes_sens.spaces.missing import outcome_range
 from bayes_sens.study import Study
 from bayes_sens.study.omission import Omission, omissions
 from bayes_sens.yardsticks import e_value, lambda_value, robustness_value
@@ -25,16 +27,17 @@ from bayes_sens.yardsticks.constant import Constant
 SAMPLING, CONFOUNDING, POPULATION = "Sampling error", "Hidden confounding", "Another population"
 MISSING, MODEL, TOGETHER = "Missing outcomes", "Wrong outcomes or model", "All together"
 FINDING = 0.05  # the adjusted p-value below which a covariate is said to change the effect
-NOISE_MOVE = (
-    4  # over the root of an arm's size: the standard errors that omitting pure noise hardly ever passes
-)
+# Over the root of an arm's size: the standard errors that omitting pure noise hardly ever passes.
+NOISE_MOVE = 4
 CONCLUSIONS = {
     0.01: "is very likely right",
     0.05: "is likely right",
     0.2: "is in some doubt",
-    1.1: "is not settled",
+    0.55: "is not settled",
+    1.1: "is more likely wrong than right",
 }
 NAME_WIDTH = 40
+ARMS = ((1, "with"), (0, "without"))
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,7 @@ class Verdict:
         return f"mean {_name(study.outcome)}"
 
     def _amount(self, value: float, unit: str = "%") -> str:
+        value = value if abs(value) > self.study.tolerance else 0.0
         return f"{format_number(100 * value)}{unit}" if self.study.binary_outcome else format_number(value)
 
     def _effect(self, value: float, unit: str = " points") -> str:
@@ -135,6 +139,9 @@ class Verdict:
     def _opening(self) -> str:
         study, (control, treated) = self.study, map(self._amount, self.study.means)
         among = "Among the treated, " if study.estimand == "att" else "Other things being equal, "
+        if not study.covariates and not study.rows.fitted.is_supplied:
+            among = "With no adjustment, "
+        where = "" if study.rows.target is None else " in the target population"
         interval = ""
         if study.uncertainty:
             interval = " (95% interval {} to {})".format(*(self._effect(end, "") for end in study.interval()))
@@ -145,7 +152,7 @@ class Verdict:
             else f"{self.delta:,.10g}"
         )
         return (
-            f"{among}{self._measure} is {treated} with treatment and {control} without: a {study.scale} of "
+            f"{among}{self._measure}{where} is {treated} with treatment and {control} without: a {study.scale} of "
             f"{self._effect(study.estimate, ' percentage points')}{interval}, so the decision is that it is "
             f"{'above' if self.decision.sign > 0 else 'below'} {threshold}."
         )
@@ -162,7 +169,9 @@ class Verdict:
 
     @cached_property
     def benchmark(self) -> Omission | None:
-        return max(omissions(self.study), key=lambda each: abs(each.bias), default=None)
+        """The strongest covariate. One that moves neither arm, as a constant does not, is no yardstick."""
+        moving = [each for each in omissions(self.study) if abs(each.missed).max() > self.study.tolerance]
+        return max(moving, key=lambda each: abs(each.bias), default=None)
 
     @cached_property
     def yardstick(self) -> str:
@@ -175,9 +184,9 @@ class Verdict:
     def _confounding(self) -> Doubt:
         constant = Constant.of(self.study, self.delta)
         block, both = constant.block, np.array([1.0, -1.0])
-        common, phrases = constant.tipping(both), []
+        common, phrases = constant.tipping(both, capped=True), []
         if self.benchmark and np.isfinite(
-            times := abs(constant.tipping(block.strength(self.benchmark.point(block))))
+            times := abs(constant.tipping(block.strength(self.benchmark.point(block)), capped=True))
         ):
             phrases.append(
                 f"a confounder {_rough(times) if times < 1000 else 'over 1,000'} times as strong as {self.yardstick}"
@@ -198,13 +207,7 @@ class Verdict:
         if self.benchmark is None:
             return Doubt("; ".join([*phrases, "there is no covariate to compare that with"]))
         assumes = f"a hidden confounder is about as strong as {self.yardstick} or weaker"
-        return Doubt(
-            "; ".join(phrases),
-            block.space,
-            None,
-            assumes,
-            "hidden confounding",
-        )
+        return Doubt("; ".join(phrases), block.space, None, assumes, "hidden confounding")
 
     def _population(self) -> Doubt | None:
         study = self.study
@@ -213,13 +216,16 @@ class Verdict:
         space, prior = self.population or (MeanShift(of=study.covariates), None)
         assumes = "the people decided for differ by about a quarter of a standard deviation in each covariate"
         if self.population:
-            assumes = f"the people decided for differ in {series(map(_name, space.covariates))} as the evidence's do"
+            names = series(map(_name, space.covariates))
+            assumes = f"the people decided for differ only in {names}, as the evidence says they may"
         if study.uncertainty is None:
             return Doubt("without sampling error, no covariate can be shown to change the effect")
         name, p_value = modifier(study)
         if p_value > FINDING:
             tipping = "the effect would have to vary between people, and no covariate clearly changes it"
-            return Doubt(tipping, space, prior, assumes, "how little the data say of who benefits")
+            return Doubt(
+                tipping, space, prior, assumes, "the population, since the data say little of who benefits"
+            )
         continuous = study.rows.sample.covariates[name].values is not None
         try:
             worst = worst_case(
@@ -234,56 +240,97 @@ class Verdict:
             if tipping
             else f"{varies}, but no shift in it that the data support is enough"
         )
-        return Doubt(tipping, space, prior, assumes, f"the population, since {varies}")
+        return Doubt(
+            tipping,
+            space,
+            prior,
+            assumes,
+            "the population" + (f", since {varies}" if name in space.covariates else ""),
+        )
 
     def _missing(self) -> Doubt | None:
         if (study := self._modelled) is None:
-            dropped = self.study.dropped.get(self.study.outcome)
-            return (
-                Doubt(f"the {dropped:,} rows that were dropped for lack of one differ from the rest")
-                if dropped
-                else None
-            )
-        space = MissingOutcomes()
-        low, high = space.bounds(study).lower, space.bounds(study).upper
-        worst = solve(space.bind(study, replace(self.decision, means=study.means)))
-        tipping = _move(worst) if worst.reachable else "no values of them are enough"
+            if not (dropped := self.study.dropped.get(self.study.outcome)):
+                return None
+            tipping = f"the people who were dropped for lack of one ({dropped:,}) differ from the rest"
+            return Doubt(tipping, assumes="people with no outcome are like the rest")
+        space, within = MissingOutcomes(), "" if study.binary_outcome else " within the observed range"
+        bounds, problem = space.bounds(study), space.bind(study, replace(self.decision, means=study.means))
+        if problem.excess <= 0:
+            tipping = "nothing more"
+        elif bounds.lower < self.delta < bounds.upper:
+            tipping = self._unseen(problem, outcome_range(study))
+        else:
+            tipping = f"no values of them{within} are enough"
         if study is not self.study:
             tipping += f"; with their rows kept the estimate is {self._effect(study.estimate)}"
-        if np.isfinite([low, high]).all():
-            tipping += f"; whatever they are, the estimate is {self._effect(low, '')} to {self._effect(high)}"
+        if np.isfinite(bounds.upper):
+            ends = f"{self._effect(bounds.lower, '')} to {self._effect(bounds.upper)}"
+            tipping += f"; whatever they are{within}, the estimate is {ends}"
         assumes = "people with no outcome have about half to twice the odds of like people"
         if not study.binary_outcome:
             assumes = "people with no outcome are within about 0.7 standard deviations of like people"
         return Doubt(tipping, space, None, assumes, "the missing outcomes")
 
+    def _unseen(self, problem: Problem, ends: tuple[float, float]) -> str:
+        """Say what the missing outcomes would have to be: the worst case, with each arm's kept in range."""
+        if not (worst := solve(problem)).reachable:
+            return "some people with no outcome differ from everyone in their arm who has one"
+
+        def at(times: float) -> np.ndarray:
+            return (problem.assumed + times * (worst.point - problem.assumed)).clip(*ends)
+
+        point = worst.point
+        if not np.allclose(at(1), point) and problem.margin(at(1e6)) < 0:
+            point = at(brentq(lambda times: problem.margin(at(times)), 0, 1e6))
+        arms = [
+            f"{self._amount(point[arm])} {how} treatment (not {self._amount(problem.assumed[arm])})"
+            for arm, how in ARMS
+            if problem.free[arm]
+        ]
+        return f"among people with no outcome, {self._measure} is {' and '.join(arms)}"
+
     def _model(self) -> Doubt:
         """It has no calibrated prior, so it gets a tipping point and no probability."""
         needed = self.study.means - self.decision.margin(*self.study.means) / self.decision.weights
+        least, most = (
+            -np.inf if self.study.negative_outcome else 0,
+            1 if self.study.binary_outcome else np.inf,
+        )
         arms = [
             f"{self._amount(needed[arm])} {how} treatment"
-            for arm, how in ((1, "with"), (0, "without"))
-            if not self.study.binary_outcome or 0 <= needed[arm] <= 1
+            for arm, how in ARMS
+            if least <= needed[arm] <= most
         ]
         return Doubt(
             f"{self._measure} is really {', or '.join(arms)}"
             if arms
-            else "both arms' risks are wrong at once"
+            else "both arms' outcomes are wrong at once"
+        )
+
+    @cached_property
+    def _blame(self) -> str:
+        """The source of over half of the estimate's mean squared error, which counts a prior's lean with its spread."""
+        names, estimate = list(self.adjusted)[:-1], self.study.contrast.link(self.study.estimate)
+        errors = np.array([np.mean((self.adjusted[n].mixture.spread.centre - estimate) ** 2) for n in names])
+        errors[0] = np.mean(self.adjusted[TOGETHER].mixture.spread.scale ** 2)
+        return (
+            self.doubts[names[errors.argmax()]].blame
+            if len(names) > 1 and errors.max() > errors.sum() / 2
+            else ""
         )
 
     def _conclusion(self) -> Iterator[str]:
         if not self.adjusted:
             yield "With no sampling error there is no chance of a wrong decision to give, only these tipping points."
             return
-        whole, names = self.adjusted[TOGETHER], list(self.adjusted)[:-1]
+        whole = self.adjusted[TOGETHER]
         conclusion = next(words for limit, words in CONCLUSIONS.items() if whole.p_wrong < limit)
-        blame = ""
-        if (
-            len(names) > 1
-            and whole.p_wrong >= 0.01
-            and (shares := whole.sources["variance_share"]).max() > 0.5
-        ):
-            blame = f", and the largest source of doubt is {self.doubts[names[int(shares.argmax())]].blame}"
+        blame = (
+            f", and the largest source of doubt is {self._blame}"
+            if whole.p_wrong >= 0.01 and self._blame
+            else ""
+        )
         assumed = [doubt.assumes for doubt in self.doubts.values() if doubt.assumes]
         assumed += [] if self.benchmark else ["there is no hidden confounding"]
         yield (

@@ -75,8 +75,7 @@ class MissingOutcomes(Stratified):
         """
         missing, imputed = (part.sum(axis=1) for part in _missing(study))
         sample, contrast = study.rows.sample, study.contrast
-        seen = sample.records.outcome[sample.seen[sample.records.row]]
-        ends = (0.0, 1.0) if sample.binary else (float(seen.min()), float(seen.max()))
+        ends = outcome_range(study)
         least, most = (study.means + end * missing - imputed for end in ends)
         lower = float(contrast(most[0], least[1])) if contrast.allows(least[1]) else 0.0
         upper = float(contrast(least[0], most[1])) if contrast.allows(least[0]) else np.inf
@@ -148,6 +147,12 @@ class MissingOutcomes(Stratified):
 
     def calibrated_prior(self, block: Block) -> Any:
         return MissingShift()
+
+
+def outcome_range(study: Study) -> tuple[float, float]:
+    sample = study.rows.sample
+    seen = sample.records.outcome[sample.seen[sample.records.row]]
+    return (0.0, 1.0) if sample.binary else (float(seen.min()), float(seen.max()))
 
 
 def _missing(study: Study) -> tuple[np.ndarray, np.ndarray]:

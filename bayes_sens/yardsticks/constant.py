@@ -45,12 +45,15 @@ class Constant:
         move = np.multiply.outer(times, direction)
         return np.exp(move.clip(-30, 30)) if self.block.logarithmic else move
 
-    def tipping(self, direction: np.ndarray, level: float | None = None) -> float:
-        """Return the multiple of a direction, nearest to 0, at which the estimate or its limit reaches delta."""
+    def tipping(self, direction: np.ndarray, level: float | None = None, *, capped: bool = False) -> float:
+        """Return the multiple of a direction, nearest to 0, at which the estimate or its limit reaches delta.
+
+        If `capped`, a counterfactual risk stops at 1.
+        """
         decision = self.problem.decision
 
         def margin(times: np.ndarray) -> np.ndarray:
-            points = self.along(direction, times)
+            points = np.minimum(self.along(direction, times), self.block.upper if capped else np.inf)
             if level is None:
                 return self.problem.margin(points)
             return decision.sign * (self.limits(points, level)[int(decision.sign < 0)] - decision.delta)

@@ -9,6 +9,8 @@ from scipy.special import expit
 import bayes_sens as bs
 from tests.cases import NHEFS
 
+QUICK = {"sizes": 1, "bootstrap": 0, "draws": 100, "progressbar": False}
+
 
 def people(effect=lambda data: 0.15, size=3000):
     rng = np.random.default_rng(1)
@@ -118,3 +120,58 @@ def test_the_figures_draw_the_verdicts_numbers():
     assert balance["before"] == pytest.approx(old.mean().diff().iloc[1] / np.sqrt(old.var(ddof=0).mean()))
     assert balance["after"] == pytest.approx(0, abs=1e-9)
     plt.close("all")
+
+
+def test_no_tipping_point_needs_an_impossible_outcome():
+    data = people()
+    tipping = bs.analyze(study_of(data), delta=0.95).verdict["tipping_point"]
+    assert tipping["Hidden confounding"].startswith("no bias")
+    tipping = bs.analyze(study_of(data.assign(y=100.0 * data["y"] + data["coin"])), delta=-60).verdict[
+        "tipping_point"
+    ]
+    assert re.fullmatch(r"mean y is really \d+ without treatment", tipping["Wrong outcomes or model"])
+
+
+def test_the_missing_outcomes_that_tip_lie_in_the_observed_range():
+    data = people().assign(y=lambda data: np.random.default_rng(2).exponential(1 + 2 * data["t"]))
+    data["y"] = data["y"].mask(data.index % 4 == 0)
+    row = bs.analyze(study_of(data, [], missing="model")).verdict["tipping_point"]["Missing outcomes"]
+    treated, control = map(float, re.findall(r"(\S+) with(?:out)? treatment", row))
+    assert treated == pytest.approx(data["y"].min(), rel=0.01)
+    filled = data["y"].fillna(data["t"].map({True: treated, False: control})).groupby(data["t"]).mean()
+    assert filled[True] == pytest.approx(filled[False], abs=0.005)
+
+
+def test_keeping_the_dropped_rows_may_itself_reverse_the_decision():
+    data = people(lambda data: 0.2 - 0.5 * data["old"])
+    data["y"] = data["y"].astype(float).mask((data["old"] == 1) & (data.index % 4 > 0))
+    analysis = bs.analyze(study_of(data, missing="drop"), **QUICK)
+    assert re.match("nothing more; .* estimate is -", analysis.verdict["tipping_point"]["Missing outcomes"])
+    assert "largest source of doubt is the missing outcomes" in prose(analysis)
+    assert "we kept the rows" in analysis.methods
+    assert ",," not in analysis.methods
+    assert "space(s)" not in repr(analysis.details)
+
+
+def test_a_prior_that_leans_is_blamed_however_tight_it_is():
+    study = study_of(people(lambda data: 0.3 - 0.4 * data["old"]))
+    evidence = bs.priors.Empirical(pd.DataFrame({"old": [1] * 9 + [0]}), concentration=5000)
+    text = prose(bs.analyze(study, evidence=evidence))
+    assert re.search("more likely wrong than right.*largest source of doubt is the population", text)
+
+
+def test_a_constant_covariate_is_no_yardstick():
+    analysis = bs.analyze(study_of(people().assign(one=1), ["one"]))
+    assert np.isnan(analysis.verdict["p_wrong"]["Hidden confounding"])
+    assert "there is no hidden confounding" in prose(analysis)
+
+
+def test_the_opening_says_whom_it_is_of_and_if_it_is_crude():
+    assert "With no adjustment" in prose(bs.analyze(study_of(people(), [])))
+    moved = study_of(people()).transported({"old=0": 1, "old=1": 3}, by=["old"])
+    assert "the risk of y in the target population is" in prose(bs.analyze(moved))
+
+
+def test_a_delta_in_points_is_refused():
+    with pytest.raises(ValueError, match=r"Write 10 percentage points as 0\.1"):
+        bs.analyze(study_of(people()), delta=10)
