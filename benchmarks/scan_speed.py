@@ -108,14 +108,17 @@ def worst_cases(study, spaces):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--every", type=int, default=1, help="take every nth space")
+    parser.add_argument(
+        "--every", type=int, default=1, help="run the baseline on every nth space, and scale its time"
+    )
     step = parser.parse_args().every
     study = bs.Study.from_estimates(bs.datasets.simulation_table(8), covariates=NAMES)
     print(f"Estimate {study.estimate:.4f}, delta {DELTA}")
-    shifts = bs.CovariateShift.subsets(NAMES, sizes=range(1, 8))[::step]
-    outcomes = bs.OutcomeShift.subsets(NAMES, sizes=range(1, 8), arm=1)[::step]
-    confounding = bs.Confounding.subsets(NAMES, sizes=range(1, 8))[::step]
+    shifts = bs.CovariateShift.subsets(NAMES, sizes=range(1, 8))
+    outcomes = bs.OutcomeShift.subsets(NAMES, sizes=range(1, 8), arm=1)
+    confounding = bs.Confounding.subsets(NAMES, sizes=range(1, 8))
     priors = bs.priors
+    bs.scan(study, shifts[:1], delta=DELTA)  # so that no import is timed
     for spaces, prior in [
         (shifts, priors.Dirichlet(alpha=1)),
         (shifts, priors.Dirichlet(concentration=100)),
@@ -123,22 +126,20 @@ def main():
         (outcomes, priors.Beta(alpha=1, beta=1)),
         (outcomes, priors.Beta(concentration=100)),
     ]:
-        runs = [timed(lambda s=spaces, p=prior: bs.scan(study, s, {"p": p}, delta=DELTA)) for _ in range(3)]
-        cpu, table = sorted(runs, key=lambda run: run[0])[1]
-        problems = [
-            bind(study, space, DELTA) for space, ok in zip(spaces, table.reachable, strict=True) if ok
-        ]
-        for_bsv, for_p, values = paper(problems, prior)
-        rows = table[table.reachable]
+        cpu, table = timed(lambda s=spaces, p=prior: bs.scan(study, s, {"p": p}, delta=DELTA))
+        reachable = table[table.reachable]
+        rows = reachable.iloc[step // 2 :: step]
+        for_bsv, for_p, values = paper([bind(study, spaces[row], DELTA) for row in rows.index], prior)
+        for_bsv, for_p = np.multiply([for_bsv, for_p], reachable.strata.sum() / rows.strata.sum())
         z = (values - rows.bsv) / (rows.mcse * np.sqrt(1 + rows.ess / KEPT))
         print(
-            f"{type(spaces[0]).__name__}, {prior}: {len(spaces)} spaces ({len(rows)} reachable), least ESS "
-            f"{rows.ess.min():.0f}; scan {cpu:.2f} s, paper {for_bsv + for_p:.1f} s: "
+            f"{type(spaces[0]).__name__}, {prior}: {len(spaces)} spaces ({len(reachable)} reachable), least ESS "
+            f"{reachable.ess.min():.0f}; scan {cpu:.2f} s, paper {for_bsv + for_p:.1f} s: "
             f"{(for_bsv + for_p) / cpu:.0f} times; without the million {for_bsv:.1f} s: {for_bsv / cpu:.1f} times; "
-            f"paper gave up on {np.isnan(values).sum()}; largest |z| between them {z.abs().max():.1f}",
+            f"paper gave up on {np.isnan(values).sum()} of {len(rows)}; largest |z| between them {z.abs().max():.1f}",
             flush=True,
         )
-    worst_cases(study, shifts)
+    worst_cases(study, shifts[::step])
 
 
 if __name__ == "__main__":
