@@ -13,8 +13,9 @@ from bayes_sens.core.terms import Design, Term, columns_of, names_in, width
 
 CERTAIN = 30.0  # added to the logit of a level that holds one arm, where the fit would be infinite
 HINT = 0.2  # the p-value at which a simple term joins the score
-NEEDLESS = 3  # the most such terms that chance alone may add, on average
+NEEDLESS = 3  # the most curves, and the most products, that chance alone may add on average
 FEW_PAIRS = 45
+ROOM = 5  # a model is then five times smaller than the search allows: ten of the rarer arm to a column
 
 
 @dataclass(frozen=True)
@@ -50,21 +51,21 @@ def _with_hints(fit: Fit) -> Fit:
     A needless term costs a match little. A missed one stays unbalanced, and a test reads that as an effect.
     """
     design = fit.design
-    curves = {term[0].names for term in design.added if len(term) == 1}
-    pairs = [pair for pair in design.pairs() if width(pair) == 1]
-    terms: list[Term] = [
-        (form,) for form in design.forms() if width((form,)) == 1 and form.names not in curves
+    curved = {term[0].names for term in design.added if len(term) == 1}
+    curves: list[Term] = [
+        (form,) for form in design.forms() if width((form,)) == 1 and form.names not in curved
     ]
-    terms += pairs if len(pairs) <= FEW_PAIRS else []
-    statistics = {term: fit.tests([columns_of(term)], None)[0, 0] for term in terms}
+    pairs = [pair for pair in design.pairs() if width(pair) == 1]
+    hinted = {
+        term: statistic
+        for family in (curves, pairs if len(pairs) <= FEW_PAIRS else [])
+        for term in family
+        if chdtrc(1, statistic := fit.tests([columns_of(term)], None)[0, 0])
+        < min(HINT, NEEDLESS / len(family))
+    }
     taken = set()
-    for term in sorted(terms, key=statistics.__getitem__, reverse=True):
-        if (
-            chdtrc(1, statistics[term]) > min(HINT, NEEDLESS / len(terms))
-            or 5 * design.ends[-1] >= fit.response.room
-        ):
-            break
-        if (names := tuple(names_in(term))) not in taken:
+    for term in sorted(hinted, key=hinted.__getitem__, reverse=True):
+        if (names := tuple(names_in(term))) not in taken and ROOM * design.ends[-1] < fit.response.room:
             design = design.with_term(term)
             taken.add(names)
     return fit.response.fit(design, fit)
