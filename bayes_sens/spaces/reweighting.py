@@ -118,7 +118,14 @@ class Reweighting:
         sandwich = variance = squares.sum(axis=0)
         # Satterthwaite's, which are few where a few people or clusters make most of the variance.
         df = 2 * variance**2 / ((squares**2).sum(axis=0) - variance**2 / len(squares)).clip(1e-300)
-        if not noise.drawn:
+        if noise.drawn:
+            # A posterior takes the people as given, but any covariate goes with their effects a little by chance.
+            rows = self._rows
+            effects = first * rows.fitted["mu0"] + second * rows.fitted["mu1"] + loadings[0]
+            variance = variance + self.per_row**2 @ (
+                (rows.weight * rows.population * effects) ** 2 / sample.count
+            )
+        else:
             # A level with no events in an arm shows no variance, so it gets at least that of the arm's residuals.
             least = (self._weights * self._rows.residual_sd) ** 2 @ (1 / self._scatter.clip(1e-12))
             df, variance = df.clip(1, getattr(self._uncertainty, "df", np.inf)), np.maximum(variance, least)

@@ -170,7 +170,9 @@ class Reweighted(Problem):
         cloud, matrix, _ = self._view(b)
         growth, count = cloud.growth(b), people.sum(axis=0)
         with np.errstate(invalid="ignore", divide="ignore"):  # a table of estimates holds no people
-            worth = (people @ growth) ** 2 / (people @ growth**2)
+            within = np.where(people > 0, growth, 0)
+            within /= within.max(axis=1, keepdims=True)  # a control's growth has no bound under the ATT
+            worth = (people * within).sum(axis=1) ** 2 / (people * within**2).sum(axis=1)
             if (worth < np.minimum(THIN_ARM, people.sum(axis=1) / 2)).any():
                 return growth.argmax(keepdims=True)
             each = -self.kept * (growth - 1).clip(0) * self._adverse(matrix) / count

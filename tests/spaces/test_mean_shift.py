@@ -399,6 +399,16 @@ def test_modifier_names_the_covariate_and_holds_its_level():
     assert modifier(bs.Study.from_data(DATA, treatment="t", outcome="y", covariates=[])) == ("", 1.0)
 
 
+def test_a_sure_posterior_does_not_make_a_modifier_of_noise():
+    named = 0
+    for rng in map(np.random.default_rng, range(60)):
+        data = pd.DataFrame(rng.normal(size=(300, 3)), columns=["z", "noise", "y"]).assign(t=[0, 1] * 150)
+        mu1 = rng.normal(1, 0.01, (50, 1)) * data["z"].to_numpy() ** 2
+        columns = {"treatment": "t", "outcome": "y", "covariates": ["noise"]}
+        named += modifier(bs.Study.from_posterior(data, **columns, mu0=0 * mu1, mu1=mu1))[1] < 0.05
+    assert named <= stats.binom.isf(0.001, 60, 0.05)
+
+
 def test_a_scan_tells_a_modifier_from_noise():
     spaces = bs.MeanShift.subsets(["age", "sex"], sizes=1)
     table = bs.scan(study_of(), spaces, delta=0.4, draws=100, bootstrap=40, progressbar=False).set_index("by")
@@ -456,3 +466,11 @@ def test_the_plotted_boundary_passes_through_the_worst_case():
 def test_bad_input(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_control_far_beyond_the_treated_overflows_nothing():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": np.r_[rng.normal(size=399), 40], "t": [1, 0] * 200, "y": rng.normal(size=400)})
+    study = bs.Study.from_data(data, treatment="t", outcome="y", covariates=["x"], estimand="att")
+    assert bind(study, bs.MeanShift(of=["x"]), None).refuses(np.array([12.0]))
