@@ -86,7 +86,8 @@ def series(index: int) -> dict[str, Any]:
 
 def plain(text: object, width: int = LABEL_WIDTH, lines: int = LABEL_LINES) -> str:
     """Fit a user's text, and keep matplotlib from reading $x_$ as mathematics."""
-    whole, keep = str(text), width * lines // 2 - 1
+    whole = re.sub(r"[\x00-\x08\x0e-\x1f\ufffe\uffff]", "?", str(text))  # which no SVG may hold
+    keep = width * lines // 2 - 1
     if len(whole) > width * lines:  # labels that share a start differ at the end
         # Cut between words, lest 27.7 read as 7.7.
         start, end = re.sub(r" \S{0,12}$", " ", whole[:keep]), re.sub(r"^\S{0,12} ", " ", whole[-keep:])

@@ -110,7 +110,7 @@ class Rankings(Displayed):
             "estimate held fixed. The worst case is near 1 if a slight violation can reverse the decision, and the "
             "BSV is near 1 if the reversals that the prior expects are slight. P(reversal) is how likely the prior "
             "finds one, and p_wrong adds sampling error.",
-            "These priors are much wider than the verdict's, so their probabilities are yardsticks and not "
+            "Most of these priors are much wider than the verdict's, so their probabilities are yardsticks and not "
             "forecasts. Compare rows within one assumption only.",
         ]
         if any(section.table["thin"].any() for section in self.sections):

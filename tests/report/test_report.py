@@ -188,6 +188,13 @@ def test_the_report_is_one_file_in_which_labels_stay_text(tmp_path):
     assert "<script>" not in result._repr_html_()
 
 
+def test_a_control_character_does_not_break_a_figure():
+    data = people().rename(columns={"a": "a\x1b[31m"})
+    page = bs.analyze(study_of(data, ["a\x1b[31m"]), **QUICK).page()
+    images = [base64.b64decode(image) for image in re.findall(r"base64,([^\"]+)", page)]
+    assert any("a?[31m" in "".join(root.itertext()) for root in list(map(ElementTree.fromstring, images)))
+
+
 def test_a_failed_report_leaves_the_old_one(analysis, tmp_path, monkeypatch):
     (path := tmp_path / "report.html").write_text("old")
     monkeypatch.setattr(bs.plots, "shares", lambda *_, **__: 1 / 0)
