@@ -114,7 +114,8 @@ class Verdict:
         after = list(self._conclusion())
         if measures := ", ".join(map(" ".join, self.measures.items())):
             after.append(f"The confounding that is needed, in other measures: {measures}.")
-        title = f"The effect of {_name(self.study.treatment)} on {_name(self.study.outcome)}"
+        treatment = _level(self.study.treatment, self.study.rows.source.treated)
+        title = f"The effect of {treatment} on {_name(self.study.outcome)}"
         return Summary(title, [self._opening()], shown, after=after, prose=True)
 
     @cached_property
@@ -125,8 +126,7 @@ class Verdict:
     def _measure(self) -> str:
         study = self.study
         if study.binary_outcome:
-            event = study.rows.source.event
-            return f"the risk of {_name(study.outcome)}" + (f" = {_name(event)}" if event else "")
+            return f"the risk of {_level(study.outcome, study.rows.source.event)}"
         return f"mean {_name(study.outcome)}"
 
     def _amount(self, value: float, unit: str = "%") -> str:
@@ -363,6 +363,10 @@ def _move(worst: WorstCase) -> str:
 
 def _name(text: str) -> str:
     return text if len(text) <= NAME_WIDTH else f"{text[: NAME_WIDTH - 1]}…"
+
+
+def _level(column: str, level: str | None) -> str:
+    return _name(column) + (f" = {_name(level)}" if level else "")
 
 
 def _rough(value: float) -> str:

@@ -171,6 +171,8 @@ class Recipe:
             )
         rows = data if taken is None else data.iloc[taken]
         arm = treatment_indicator(rows[self.treatment], self.treated)
+        if self.treated is not None:
+            notes.append(f"The treated are those with {self.treatment} = {label(self.treated)}.")
         if not (seen & arm).any() or not (seen & ~arm).any():
             raise ValueError(f"One arm has no value of {self.outcome!r} at all. Both arms need outcomes.")
         sample, row = make_sample(
@@ -201,6 +203,7 @@ class Recipe:
             dropped=dropped,
             cluster=self.cluster,
             event=None if self.event is None else label(self.event),
+            treated=None if self.treated is None else label(self.treated),
         )
         return Rows(Fitted(sample, self._models(rows, sample)), method, source)
 

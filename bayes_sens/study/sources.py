@@ -34,6 +34,7 @@ class Source:
     outcome_sd: tuple[float, ...] | None = None
     cluster: str | None = None
     event: str | None = None
+    treated: str | None = None
 
 
 def read_estimates(

@@ -175,3 +175,11 @@ def test_the_opening_says_whom_it_is_of_and_if_it_is_crude():
 def test_a_delta_in_points_is_refused():
     with pytest.raises(ValueError, match=r"Write 10 percentage points as 0\.1"):
         bs.analyze(study_of(people()), delta=10)
+
+
+def test_the_treated_level_is_named():
+    analysis = bs.analyze(
+        study_of(people().assign(t=lambda d: d["t"].map({True: "A", False: "B"})), treated="B"), **QUICK
+    )
+    assert repr(analysis).startswith("The effect of t = B on y")
+    assert "The treated are those with t = B." in analysis.methods
