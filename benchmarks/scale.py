@@ -163,7 +163,7 @@ def many_spaces():
         study = bs.Study.from_data(data, **roles)
         print(f"from_data, {rows:,} rows, 20 covariates, regressions: {clock() - start:.1f} s")
         for kind in (bs.CovariateShift, bs.Confounding):
-            spaces = kind.subsets(study.covariates, sizes=1)
+            spaces = kind.subsets(study.covariates, sizes=[1, 2, 3])
             took = seconds(lambda s=spaces, study=study: bs.scan(study, s), 1)
             print(f"  scan of {len(spaces):,} {kind.__name__} spaces: {took:.1f} s")
 

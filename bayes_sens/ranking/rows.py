@@ -34,14 +34,17 @@ class Task:
     noise: Noise | None = None
 
     @classmethod
-    def of(cls, study: Study, problem: Problem, priors: Mapping[str, Any], settings: Settings) -> "Task":
+    def of(
+        cls, study: Study, problem: Problem, priors: Mapping[str, Any], settings: Settings, large: bool
+    ) -> "Task":
+        """In a `large` scan, a linear space under built-in priors leaves its p_wrong to the shortcut."""
         try:
             chosen = {name: choose(problem, prior, study) for name, prior in priors.items()}
         except ValueError as error:
             raise ValueError(f"{problem.name}: {error}") from error
-        return cls(
-            problem, chosen, settings, study.uncertainty.noise(problem.cells) if study.uncertainty else None
-        )
+        later = large and problem.linear and all(all(prior.laws) for prior in chosen.values())
+        noise = study.uncertainty.noise(problem.cells) if study.uncertainty and not later else None
+        return cls(problem, chosen, settings, noise)
 
     @property
     def needs_pymc(self) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 from bayes_sens.core import checks
 from bayes_sens.core.wording import NOISE_WARNING, violations
 from bayes_sens.optimize import SOLVERS, Solver
-from bayes_sens.ranking import uncertainty
+from bayes_sens.ranking import shortcut, uncertainty
 from bayes_sens.ranking.rows import Settings, Task
 from bayes_sens.ranking.workers import Local, Workers
 from bayes_sens.sampling import Method, check_options
@@ -71,10 +71,12 @@ def scan(
     checks.whole("The number of spaces", len(spaces), 1, MAX_SPACES)
     settings = Settings(draws, method, solver, checks.seed(random_seed))
     priors = _named(priors)
-    tasks = [Task.of(study, bind(study, space, decision), priors, settings) for space in spaces]
+    problems = [bind(study, space, decision) for space in spaces]
+    large = shortcut.is_large(study, problems)
+    tasks = [Task.of(study, problem, priors, settings, large) for problem in problems]
 
-    large = draws * sum(len(task.problem.assumed) for task in tasks) > THREADED_VALUES
-    local: Local = "threads" if large and not any(task.needs_pymc for task in tasks) else "serial"
+    threaded = draws * sum(len(task.problem.assumed) for task in tasks) > THREADED_VALUES
+    local: Local = "threads" if threaded and not any(task.needs_pymc for task in tasks) else "serial"
     table = pd.DataFrame(
         row | _described(space, task)
         for space, task, rows in zip(
@@ -82,6 +84,12 @@ def scan(
         )
         for row in rows
     )
+    if large and study.uncertainty:
+        questions = [(task, prior) for task in tasks for prior in task.priors.values()]
+        table["p_wrong"] = [
+            known if task.noise else shortcut.p_wrong(study, task.problem, prior, p, settings.seed)
+            for (task, prior), p, known in zip(questions, table["p_reversal"], table["p_wrong"], strict=True)
+        ]
     groups = (
         table.groupby(["prior", "assumption"] if rank_within == "assumption" else "prior").ngroup().to_numpy()
     )

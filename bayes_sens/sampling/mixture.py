@@ -82,12 +82,12 @@ class Mixture:
         """p_wrong, and its Monte Carlo error."""
         law = self.prior.laws[0] if len(self.prior.laws) == 1 else None
         if isinstance(self.noise, RootNoise) and law and (nodes := law.nodes()):
-            return float(nodes[1] @ self._tails(self.problem.spread(nodes[0], self.noise))), 0.0
-        points, tails = self.batch.points, self._tails(self.spread)
+            return float(nodes[1] @ self.tails(self.problem.spread(nodes[0], self.noise))), 0.0
+        points, tails = self.batch.points, self.tails(self.spread)
         count = min((each.distinct(len(tails)) for each in self.prior.laws if each), default=len(tails))
         rough = tails.sum() ** 2 * count / len(tails) <= FEW * (tails @ tails)
         if rough and law and isinstance(self.noise, RootNoise) and (far := law.far_out(self.seed)):
-            terms = far[1] * self._tails(self.problem.spread(far[0], self.noise))
+            terms = far[1] * self.tails(self.problem.spread(far[0], self.noise))
             return float(terms.mean()), math.sqrt(np.mean(np.diff(terms) ** 2) / 2 / len(terms))
         mass, total, variance = 1.0, 0.0, 0.0
         for step in range(STEPS if law and isinstance(self.noise, RootNoise) else 0):
@@ -100,12 +100,13 @@ class Mixture:
             nearer = mass * tails * (margins > cut)
             total, variance = total + nearer.mean(), variance + nearer.var() / len(nearer)
             mass, points = further
-            tails = self._tails(self.problem.spread(points, self.noise))
+            tails = self.tails(self.problem.spread(points, self.noise))
         count = count if tails.size == len(self.batch) else tails.size
         alike = tails[: len(tails) // count * count].reshape(-1, count).mean(axis=0)
         return float(total + mass * tails.mean()), math.sqrt(variance + mass**2 * alike.var() / count)
 
-    def _tails(self, spread: Spread) -> np.ndarray:
+    def tails(self, spread: Spread) -> np.ndarray:
+        """Return the chance that the decision is wrong at each violation."""
         decision = self.problem.decision
         return spread.tail(decision.contrast.link(decision.delta), decision.sign)
 
