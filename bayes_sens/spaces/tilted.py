@@ -138,7 +138,7 @@ class Reweighted(Problem):
         (b, others), count = self._halves(points), min(max(PAIRS // len(points), 1), draws)
         first, place = distinct(b)
         order = np.random.default_rng(0).permutation(draws)
-        taken = order.take(np.arange(len(points) * count).reshape(-1, count), mode="wrap")
+        taken = np.resize(order, (len(points), count))
         arms = np.empty((2, len(points), count))
         for arm in (0, 1):
             own = None if gain is None else gain[:, first]
