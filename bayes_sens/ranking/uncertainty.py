@@ -20,6 +20,7 @@ from bayes_sens.ranking.workers import Local, Workers
 from bayes_sens.sampling import together
 from bayes_sens.spaces import Space
 from bayes_sens.study import Study
+from bayes_sens.study.posterior import Posterior
 from bayes_sens.study.replicates import Replicates, one_replicate
 
 MAX_REPLICATES = 100_000
@@ -71,9 +72,9 @@ class _Bootstrap:
     study: Study
     replicates: Replicates
 
-    def problems(self, space: Space, problem: Problem) -> list[Problem]:
+    def problems(self, space: Space, problem: Problem, resampled: bool = False) -> list[Problem]:
         """Return the replicates of a problem: a linear one's all in one, with a first axis in its strata's sums."""
-        cells = self.replicates.of(problem.cells)
+        cells = self.replicates.of(problem.cells, resampled)
         means = np.sum(cells.sums.means, axis=-1)
         if _stacks(problem):
             (block,) = problem.blocks
@@ -99,7 +100,10 @@ class _Bootstrap:
         modifiers = space.modifiers(problem)
         problems = self.problems(space, problem) if served or modifiers is not None else []
         if modifiers is not None:
-            modifiers = np.vstack([modifiers, *map(space.modifiers, problems)])  # type: ignore[list-item]
+            # Any strata differ by chance in who is in them, however sure a posterior is of each person's effect.
+            drawn = _stacks(problem) and isinstance(self.study.uncertainty, Posterior)
+            tested = self.problems(space, problem, resampled=True) if drawn else problems
+            modifiers = np.vstack([modifiers, *map(space.modifiers, tested)])  # type: ignore[list-item]
         if served and (stack := Stack.of(self.study, problem, *space.denoised(problem, problems))):
             for index, prior in enumerate(task.priors.values()):
                 found = stack.values(prior, REPLICATE_DRAWS, task.settings.seed, exact[index])

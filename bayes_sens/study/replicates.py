@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_sens.core.strata import Strata, Sums
+from bayes_sens.core.strata import Strata, Sums, membership
 from bayes_sens.study.cells import Margins
 from bayes_sens.study.study import Study
 
@@ -22,12 +22,22 @@ class Replicates:
         if len(finest) * count <= MAX_VALUES:
             self._shared = Margins(finest.covariates, self._uncertainty.replicates(finest, count, seed))
 
-    def of(self, cells: Strata) -> Strata:
-        """Return a margin with the replicates as a first axis of its sums."""
+    def of(self, cells: Strata, resampled: bool = False) -> Strata:
+        """Return a margin with the replicates as a first axis of its sums.
+
+        A posterior's draws all have the same people, unless they are `resampled` as well.
+        """
         if self._shared:
             moved = self._shared.by(list(cells.covariates)).sums
         else:
             moved = self._uncertainty.replicates(cells, self.count, self.seed)
+        if resampled:
+            rows = self._study.rows
+            stratum, rng = rows.stratum_in(cells), np.random.default_rng([self.seed, 1])
+            gains = rng.normal(size=(self.count, len(stratum))) / np.sqrt(rows.sample.count)
+            moved = moved.each(
+                lambda part, own: part + gains @ membership(stratum, len(cells), own), rows.sums()
+            )
         return replace(cells, sums=self._possible(cells.sums, cells.sums.each(np.add, moved)))
 
     def _possible(self, own: Sums, sums: Sums) -> Sums:

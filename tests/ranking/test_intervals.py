@@ -33,3 +33,17 @@ def test_a_real_difference_keeps_its_worst_case():
     truth = min(np.exp(-tilt * (effects - 0.3)).mean() for tilt in np.linspace(0, 5, 2000))
     assert covers(lambda b: effects[b], truth)
     assert limits(lambda b: effects[b], 0)[0] > 0.5
+
+
+def test_a_sure_posterior_does_not_make_chance_imbalance_a_finding():
+    found = []
+    for rng in map(np.random.default_rng, range(RUNS)):
+        data = pd.DataFrame(rng.integers(0, 2, (400, 4)), columns=["real", "coin", "t", "y"])
+        mu1 = rng.normal(0.2, 0.005, (60, 1)) * (data["real"].to_numpy() + rng.random(400))
+        columns = {"treatment": "t", "outcome": "y", "covariates": ["real", "coin"]}
+        study = bs.Study.from_posterior(data, **columns, mu0=0.3 + 0 * mu1, mu1=0.3 + mu1)
+        table = bs.scan(study, bs.CovariateShift.subsets(["real", "coin"], sizes=1), draws=50, bootstrap=39)
+        found.append(table.set_index("by")["heterogeneity_p"] <= 0.05)
+    counts = pd.DataFrame(found).sum()
+    assert counts["real"] == RUNS
+    assert counts["coin"] <= 6  # which a rate of 5% passes once in 1,700 times
