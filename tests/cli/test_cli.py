@@ -97,7 +97,7 @@ def test_evidence_is_recoded_and_weighted(analyze, data):
     assert "--evidence-columns" in analyze(*flags)[2]
     flags += ["--evidence-columns", "site=Place"]
     assert (
-        "differ in site as the evidence"
+        "differ only in site, as the evidence"
         in analyze(*flags, "--evidence-recode", "site:N=north", "site:S=south")[1]
     )
 
@@ -153,7 +153,10 @@ def test_missing_codes_for_one_column_leave_the_others(analyze, data):
 def test_a_labelled_treatment_is_named_by_code_or_label(run, analyze, data, treated):
     labels = {"z": {1: "Usual", 2: "Drug"}}
     data.assign(z=data["z"] + 1).to_stata("study.dta", value_labels=labels)
-    assert run("analyze", "study.dta", *COLUMNS, *QUICK, "--treated", treated) == analyze()
+    status, text, errors = run("analyze", "study.dta", *COLUMNS, *QUICK, "--treated", treated)
+    assert text.startswith("The effect of z = Drug on y")
+    unlabelled = text.replace(" The treated are those with z = Drug.", "").replace("z = Drug", "z")
+    assert (status, unlabelled, errors) == analyze()
 
 
 def test_a_link_to_the_input_is_not_written(analyze, tmp_path):
