@@ -27,7 +27,7 @@ class BudgetError(SamplingError):
     """Reversals are too rare for rejection."""
 
 
-class Source(Protocol):
+class Drawer(Protocol):
     """Independent draws of a prior, in batches of at most `rows`."""
 
     problem: Problem
@@ -77,7 +77,7 @@ class _Kept:
         return self.batches[0]
 
 
-def sample(source: Source, draws: int, budget: int = BUDGET) -> Estimate:
+def sample(source: Drawer, draws: int, budget: int = BUDGET) -> Estimate:
     problem, inside, reversals = source.problem, _Kept(draws), _Kept(draws)
     tried = _fill(source, budget, inside, reversals)
     posterior, p = reversals.joined(), reversals.count / inside.count
@@ -99,13 +99,13 @@ def sample(source: Source, draws: int, budget: int = BUDGET) -> Estimate:
     return found
 
 
-def prior_alone(source: Source, size: int) -> tuple[Groups, float]:
+def prior_alone(source: Drawer, size: int) -> tuple[Groups, float]:
     """Return forward draws inside the space, and the share that fell outside it."""
     tried = _fill(source, CHEAP, inside := _Kept(size), None)
     return Groups(as_draws(inside.joined()), None, **source.labels), 1 - inside.count / tried
 
 
-def _fill(source: Source, budget: int, inside: _Kept, reversals: _Kept | None) -> int:
+def _fill(source: Drawer, budget: int, inside: _Kept, reversals: _Kept | None) -> int:
     """Draw until there are enough, or until it is plain that the budget will not do. Return the draws made."""
     problem, goal = source.problem, reversals or inside
     limit = max(budget // max(problem.cost, 4), LEAST_TRIES * goal.wanted)

@@ -21,6 +21,8 @@ from bayes_sens.spaces.reweighting import Reweighting, Table
 HANDFUL = 5  # people, who may not carry over half of a reversal
 LENGTHS = 0.05 * 2.0 ** np.arange(9)  # of the tilts that a search tries first
 STARTS = 3
+NEAR = 0.25  # of the margin, within which a ray of one covariate's tilts is worth a search
+GRID = 100  # bins of one covariate's tilts, in each of which the sampling error is worked out once
 HOLDS = 3  # covariates that are held in turn, in the search for a reversal that many rows bear out
 PILOT = 200  # tilts that measure how much of the effect's movement is noise
 REFUSED = (
@@ -102,7 +104,7 @@ class Reweighted(Problem):
         if not isinstance(noise, RootNoise):
             return Sampled(centre, self._drawn(points, means, gain, len(noise.draws)))
         # A tilt widens the error by nearly the same factor whatever else fails, so it is worked out once.
-        first, place = distinct(b)
+        first, place = distinct(_binned(b) if b.shape[1] == 1 else b)
         weights = self._loadings(others[first], means[:, first], None if gain is None else gain[:, first])
         scale = np.concatenate([np.linalg.norm(part, axis=0) for part in self._errors(b[first], weights)])[
             place
@@ -310,6 +312,8 @@ class Tilted(Reweighted):
         cost = np.where(np.isinf(cost).all(axis=1, keepdims=True), 1e3 * (1 + divergences) / gained**2, cost)
         best = tilts[np.arange(len(tilts)), cost.argmin(axis=1)]
         starts = best[list(dict.fromkeys([0, *np.argsort(cost.min(axis=1))[:STARTS]]))]
+        if len(free) == 1:  # the two rays are the whole space
+            starts = best[1:][margins[1:].min(axis=1) < NEAR * self.excess]
         whiten = _whitening(few.correlation, free)
         ends = [_descend(few, self._terms, self.excess, b, whiten) for b in starts]
         kinds = {round(float(few.divergence(b)), 6): b for b in ends if b is not None}
@@ -328,6 +332,12 @@ class Tilted(Reweighted):
         return next(
             (c for c in (found * (1 + more) for more in (0, 1e-10, 1e-8, 1e-6)) if self.reverses(c)), None
         )
+
+
+def _binned(b: np.ndarray) -> np.ndarray:
+    """Put one covariate's tilts in bins that are narrow in both value and rank."""
+    edges = np.r_[np.linspace(b.min(), b.max(), GRID), np.quantile(b, np.linspace(0, 1, GRID))]
+    return np.searchsorted(np.sort(edges), b)
 
 
 def _whitening(covariance: np.ndarray, free: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ TOO_NEAR_THE_EDGE = (
 )
 
 
-class Tilted(Protocol):
+class Family(Protocol):
     mean: np.ndarray
     log_mgf: np.ndarray  # log E exp(-theta y) before the tilt
 

@@ -19,7 +19,7 @@ from bayes_sens.priors.laws import NormalLaw
 from bayes_sens.sampling.contract import SamplingError
 from bayes_sens.sampling.tilted.families import (
     TOO_NEAR_THE_EDGE,
-    Tilted,
+    Family,
     TiltedBeta,
     TiltedNormal,
     TiltedUniform,
@@ -37,7 +37,7 @@ class Coordinates:
     def __init__(self, problem: Problem, law: Any) -> None:
         self.problem, free = problem, problem.free
         rising = problem.slope[free] > 0
-        self.tilted: Callable[[np.ndarray], Tilted]
+        self.tilted: Callable[[np.ndarray], Family]
         if isinstance(law, NormalLaw):
             self.origin, self.unit = law.centre[free], np.where(rising, 1, -1) * law.sigma[free]
             bounds = np.sort((np.array([law.lower, law.upper])[:, free] - self.origin) / self.unit, axis=0)
