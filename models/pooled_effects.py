@@ -25,7 +25,8 @@ cells = (
 with pm.Model(coords={"stratum": np.arange(stratum.max() + 1)}):
     # Each stratum's log odds without treatment, and its log odds ratio, vary about a common value.
     centre, spread = pm.Normal("centre", 0, 1.5, shape=(2, 1)), pm.HalfNormal("spread", 0.5, shape=(2, 1))
-    baseline, effect = centre + spread * pm.Normal("own", shape=(2, stratum.max() + 1))
+    both = centre + spread * pm.Normal("own", shape=(2, stratum.max() + 1))
+    baseline, effect = both[0], both[1]
     pm.Deterministic("mu0", pm.math.sigmoid(baseline), dims="stratum")
     pm.Deterministic("mu1", pm.math.sigmoid(baseline + effect), dims="stratum")
     own = cells["stratum"].to_numpy()

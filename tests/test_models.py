@@ -127,7 +127,7 @@ def test_paper_diabetes(run, tmp_path, capsys):
 
 
 @pytest.mark.filterwarnings("ignore:.*(ArviZ|Numba|numba)")
-def test_pooled_effects_vary_less_than_the_strata_s_own(run):
+def test_pooled_effects(run):
     script = run("pooled_effects", 300)
     study, posterior, by = script["study"], script["posterior"], script["covariates"]
     effects = (posterior["mu1"] - posterior["mu0"]).to_numpy()[..., script["stratum"]].mean(axis=-1)

@@ -35,7 +35,12 @@ class Task:
 
     @classmethod
     def of(
-        cls, study: Study, problem: Problem, priors: Mapping[str, Any], settings: Settings, large: bool
+        cls,
+        study: Study,
+        problem: Problem,
+        priors: Mapping[str, Any],
+        settings: Settings,
+        large: bool = False,
     ) -> "Task":
         """In a `large` scan, a linear space under built-in priors leaves its p_wrong to the shortcut."""
         try:

@@ -21,6 +21,7 @@ from bayes_sens.spaces.mean_shift import modifier
 from bayes_sens.spaces.missing import outcome_range
 from bayes_sens.study import Study
 from bayes_sens.study.omission import Omission, omissions
+from bayes_sens.study.posterior import Posterior
 from bayes_sens.yardsticks import e_value, lambda_value, robustness_value
 from bayes_sens.yardsticks.constant import Constant
 
@@ -107,7 +108,7 @@ class Verdict:
         )
 
     def summary(self) -> Summary:
-        shown = self.table.assign(p_wrong=self.table["p_wrong"].map(_chance)).rename_axis(
+        shown = self.table.assign(p_wrong=self.table["p_wrong"].map(self._chance)).rename_axis(
             "What could go wrong"
         )
         shown.columns = pd.Index(["What would have to be true", "p_wrong"])
@@ -135,6 +136,24 @@ class Verdict:
 
     def _effect(self, value: float, unit: str = " points") -> str:
         return format_number(value) if self.study.scale == "ratio" else self._amount(value, unit)
+
+    @property
+    def _least(self) -> float:
+        """The least probability worth showing. A posterior cannot vouch for one below a single draw's share."""
+        draws = (
+            len(self.study.uncertainty.deviations[0])
+            if isinstance(self.study.uncertainty, Posterior)
+            else np.inf
+        )
+        return max(10.0 ** math.ceil(math.log10(1 / draws + 1e-9) - 1e-3), 1e-4)
+
+    def _chance(self, p: float) -> str:
+        if math.isnan(p):
+            return "not rated"
+        return f"< {self._least:g}" if p < self._least else f"{p:.4f}" if p < 1e-3 else format_chance(p)
+
+    def _percent(self, p: float) -> str:
+        return f"under {100 * self._least:g}%" if p < self._least else f"{_rough(100 * p)}%"
 
     def _opening(self) -> str:
         study, (control, treated) = self.study, map(self._amount, self.study.means)
@@ -177,7 +196,10 @@ class Verdict:
     def yardstick(self) -> str:
         """The strongest covariate, by name only if noise would not have moved the estimate as far."""
         study, total = self.study, self.study.cells.total
-        noise = NOISE_MOVE * study.standard_error / math.sqrt(min(total.n_control[0], total.n_treated[0]))
+        errors = (NOISE_MOVE + math.log(len(study.covariates) or 1)) / math.sqrt(
+            min(total.n_control[0], total.n_treated[0])
+        )
+        noise = errors * study.standard_error
         named = self.benchmark and not abs(self.benchmark.bias) <= noise
         return _name(self.benchmark.name) if named and self.benchmark else "any measured covariate"
 
@@ -334,7 +356,7 @@ class Verdict:
         assumed = [doubt.assumes for doubt in self.doubts.values() if doubt.assumes]
         assumed += [] if self.benchmark else ["there is no hidden confounding"]
         yield (
-            f"The decision {conclusion}: the chance that it is wrong is {_percent(whole.p_wrong)}{blame}. That "
+            f"The decision {conclusion}: the chance that it is wrong is {self._percent(whole.p_wrong)}{blame}. That "
             f"assumes that {'; that '.join(assumed)}; and that the outcomes and their model are right."
         )
         yield "p_wrong is the chance that the decision is wrong, from that row and sampling error together."
@@ -371,19 +393,3 @@ def _level(column: str, level: str | None) -> str:
 
 def _rough(value: float) -> str:
     return format_number(value, value / 10)
-
-
-def _chance(p: float) -> str:
-    return (
-        "not rated"
-        if math.isnan(p)
-        else "< 0.0001"
-        if p < 1e-4
-        else f"{p:.4f}"
-        if p < 1e-3
-        else format_chance(p)
-    )
-
-
-def _percent(p: float) -> str:
-    return "under 0.01%" if p < 1e-4 else f"{_rough(100 * p)}%"

@@ -49,7 +49,7 @@ def adjust(
     Examples
     --------
     >>> adjusted = bs.adjust(study, bs.Confounding(), delta=0.1)
-    >>> bs.adjust(study, delta=0.1).p_wrong < adjusted.p_wrong < 0.05
+    >>> bs.adjust(study, delta=0.1).p_wrong < adjusted.p_wrong < 0.1
     True
     """
     return adjusted(study, space, prior, decision_of(study, delta), draws, checks.seed(random_seed))

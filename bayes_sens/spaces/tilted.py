@@ -106,12 +106,13 @@ class Reweighted(Problem):
         # A tilt widens the error by nearly the same factor whatever else fails, so it is worked out once.
         first, place = distinct(_binned(b) if b.shape[1] == 1 else b)
         weights = self._loadings(others[first], means[:, first], None if gain is None else gain[:, first])
-        scale = np.concatenate([np.linalg.norm(part, axis=0) for part in self._errors(b[first], weights)])[
-            place
-        ]
-        if len(first) < len(points) and others.size:
-            untilted = self._rest.spread(others, noise, gain).scale
-            scale *= untilted / untilted[first][place]
+        errors = np.concatenate([np.linalg.norm(part, axis=0) for part in self._errors(b[first], weights)])
+        shared = len(first) < len(points) and others.size
+        untilted = self._rest.spread(others, noise, gain).scale if shared else np.ones(len(points))
+        factor, order = errors / untilted[first], np.argsort(b[first, 0])
+        scale = untilted * (
+            np.interp(b[:, 0], b[first[order], 0], factor[order]) if b.shape[1] == 1 else factor[place]
+        )
         return Student(centre, scale + 1e-300, noise.df)
 
     def _loadings(self, others: np.ndarray, means: np.ndarray, gain: Any, arms: Any = None) -> np.ndarray:
@@ -124,31 +125,37 @@ class Reweighted(Problem):
             found.append(batch.errors(first, second, unit))
         return np.vstack(found).T
 
-    def _errors(self, b: np.ndarray, weights: np.ndarray) -> Any:
+    def _errors(self, b: np.ndarray, weights: np.ndarray, units: Any = slice(None)) -> Any:
         """Yield, by unit and for some tilts at a time, the errors of totals with these loadings."""
         rows, few, size = self.rows, self.rows.columns.few, max(AT_ONCE // self.rows.x.shape[1], 32)
         assert rows.noise is not None
+        noise = rows.noise.of_units(units)
         for start in range(0, len(b), size):
             own = b[start : start + size]
             growth = np.exp((rows.x.T @ own.T - few.log_total(own)).clip(max=100))
             if self.kept < 1:
                 growth = 1 + np.sqrt(self.kept) * (growth - 1)
-            yield rows.noise.errors(growth, weights[:, start : start + size], self.table.cell)
+            yield noise.errors(growth, weights[:, start : start + size], self.table.cell)
 
     def _drawn(self, points: np.ndarray, means: np.ndarray, gain: Any, draws: int) -> np.ndarray:
         """Return the effect by point and posterior draw. The points of one tilt take its errors in turn."""
         (b, others), count = self._halves(points), min(max(PAIRS // len(points), 1), draws)
         first, place = distinct(b)
         order = np.random.default_rng(0).permutation(draws)
-        taken = np.resize(order, (len(points), count))
+        groups = min(max(draws // (4 * count), 1), len(first))
         arms = np.empty((2, len(points), count))
         for arm in (0, 1):
             own = None if gain is None else gain[:, first]
-            start, weights = 0, self._loadings(others[first], means[:, first], own, (1 - arm, arm))
-            for part in self._errors(b[first], weights):
-                rows = np.flatnonzero((place >= start) & (place < start + part.shape[1]))
-                arms[arm, rows] = part[taken[rows], place[rows, None] - start] * np.sqrt(draws)
-                start += part.shape[1]
+            weights = self._loadings(others[first], means[:, first], own, (1 - arm, arm))
+            for turn, units in enumerate(
+                np.array_split(order, groups)
+            ):  # each group of tilts has its own draws
+                tilts, rows = slice(turn, None, groups), np.flatnonzero(place % groups == turn)
+                errors = np.hstack(list(self._errors(b[first[tilts]], weights[:, tilts], units))) * np.sqrt(
+                    draws
+                )
+                taken = np.resize(np.arange(len(units)), (len(rows), count))
+                arms[arm, rows] = errors[taken, place[rows, None] // groups]
         return self.decision.contrast.linked(*(means[..., None] + arms))
 
     # A handful of rows
@@ -337,7 +344,9 @@ class Tilted(Reweighted):
 def _binned(b: np.ndarray) -> np.ndarray:
     """Put one covariate's tilts in bins that are narrow in both value and rank."""
     edges = np.r_[np.linspace(b.min(), b.max(), GRID), np.quantile(b, np.linspace(0, 1, GRID))]
-    return np.searchsorted(np.sort(edges), b)
+    return np.searchsorted(edges := np.sort(edges), b) + np.searchsorted(
+        edges, b, "right"
+    )  # the ends stand alone
 
 
 def _whitening(covariance: np.ndarray, free: np.ndarray) -> np.ndarray:

@@ -50,6 +50,12 @@ class RowNoise:
             total -= self.survey @ (self.survey.T @ total / self.survey.sum(axis=0).clip(1)[:, None])
         return total
 
+    def of_units(self, units: Any) -> "RowNoise":
+        """Keep some of a posterior's draws."""
+        if isinstance(units, slice):
+            return self
+        return replace(self, paths=[Path(name, [first[units], *rest]) for name, (first, *rest) in self.paths])
+
     def scaled(self, covariance: np.ndarray, totals: np.ndarray) -> "RowNoise":
         """Return it such that the difference of the arms' means has the variance that all the rows give it."""
         loadings = np.array([[totals[0].sum() - totals[1].sum(), -1, -1, 1, 1]]).T

@@ -155,8 +155,12 @@ def test_by_dimension_averages_spaces_of_one_size(scanned):
 
 def test_the_eps_contour_lies_at_delta(nhefs):
     ax = plots.eps_contour(nhefs, delta=0.1, benchmarks=2)
-    for eps0, eps1 in ax.collections[-1].get_paths()[0].vertices:
+    for eps0, eps1 in ax.collections[-2].get_paths()[0].vertices:
         assert nhefs.tau(eps0=eps0, eps1=eps1) == pytest.approx(0.1, abs=1e-4)
+    for eps0, eps1 in ax.collections[-1].get_paths()[0].vertices[::10]:
+        assert bs.eps_grid(nhefs, eps0=[eps0], eps1=[eps1], value="low").iloc[0, 0] == pytest.approx(
+            0.1, abs=1e-4
+        )
     assert plots.data(ax)["covariate"].count() == 2
 
 

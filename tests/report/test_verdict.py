@@ -183,3 +183,11 @@ def test_the_treated_level_is_named():
     )
     assert repr(analysis).startswith("The effect of t = B on y")
     assert "The treated are those with t = B." in analysis.methods
+
+
+def test_a_posterior_vouches_for_no_chance_below_one_of_its_draws():
+    data, risk = people(size=400), np.random.default_rng(0).normal(0.3, 0.01, (2, 200, 1)) * np.ones(400)
+    columns = {"treatment": "t", "outcome": "y", "covariates": []}
+    text = prose(bs.analyze(bs.Study.from_posterior(data, **columns, mu0=risk[0], mu1=risk[1] + 0.3)))
+    assert "< 0.01 " in text
+    assert "under 1%" in text
