@@ -9,8 +9,15 @@ Spelling = Callable[[str, Any], str]
 
 
 def as_keyword(name: str, value: Any) -> str:
-    shown = "" if value is None else f'"{value}"' if isinstance(value, str) else repr(value)
+    shown = "" if value is None else f'"{value}"' if isinstance(value, str) else _typed(value)
     return f"{name}={shown}"
+
+
+def _typed(value: Any) -> str:
+    """Return a value's repr, with dots for what the reader must fill in."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_typed(entry)}" for key, entry in value.items()) + "}"
+    return "..." if value is ... else repr(value)
 
 
 _spelling: ContextVar[Spelling] = ContextVar("spelling", default=as_keyword)

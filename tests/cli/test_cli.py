@@ -96,6 +96,7 @@ def test_evidence_is_recoded_and_weighted(analyze, data):
     ]
     assert "--evidence-columns" in analyze(*flags)[2]
     flags += ["--evidence-columns", "site=Place"]
+    assert "with --evidence-recode site:N=..., or" in analyze(*flags)[2]
     assert (
         "differ only in site, as the evidence"
         in analyze(*flags, "--evidence-recode", "site:N=north", "site:S=south")[1]

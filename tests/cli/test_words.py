@@ -28,3 +28,7 @@ def test_an_option_is_spelt_as_its_flag(name, value, prefix, expected):
     with spelt(as_flags(parser().parse_args(COMMAND), prefix)):
         assert option(name, value) == expected
     assert option(name) == f"{name}="
+
+
+def test_a_value_to_fill_in_is_dots_in_python():
+    assert option("recode", {"sex": {"male": ...}}) == "recode={'sex': {'male': ...}}"

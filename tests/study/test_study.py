@@ -205,3 +205,10 @@ def test_a_value_on_a_cut_point_falls_below_it_at_any_precision(rows, dtype):
     assert bs.Study.from_data(data, **ROLES, bins={"x1": [0.2]}).strata(
         ["x1"]
     ).share.tolist() == pytest.approx([0.5, 0.5])
+
+
+def test_any_function_of_the_rows_is_summed_by_stratum(nhefs):
+    table = nhefs.strata(["sex"])
+    summed = nhefs.rows.sum_by(nhefs.cells.strata(["sex"]), nhefs.rows.sample.treated)
+    people = table["n_treated"].sum() + table["n_control"].sum()
+    np.testing.assert_allclose(summed, table["n_treated"] / people)

@@ -59,7 +59,7 @@ class Evidence:
             except ValueError as error:
                 raise ValueError(
                     f"The evidence lacks the study's {covariate.name!r}. {error} "
-                    f"Name its column with columns={{{covariate.name!r}: ...}}."
+                    f"Name its column with {option('columns', {covariate.name: ...})}."
                 ) from None
             self._coded[key] = _in_levels(self.data[name], covariate)
         return self._coded[key]
@@ -146,7 +146,7 @@ def _in_levels(column: pd.Series, covariate: Covariate) -> Coded:
         raise ValueError(
             f"The labels of {covariate.name!r} do not match. The study has {listing(covariate.levels, 12)}; "
             f"the evidence has {listing(found, 12)}. Give each of {listing(foreign)} "
-            f"{target} of the study's with recode={{{covariate.name!r}: {{{foreign[0]!r}: ...}}}}, "
+            f"{target} of the study's with {option('recode', {covariate.name: {foreign[0]: ...}})}, "
             "or remove those rows."
         )
     return Coded(codes, foreign)

@@ -152,7 +152,7 @@ def _check_group(evidence: Evidence, block: Block) -> None:
         if fixed:
             raise ValueError(
                 f"The group {listing(evidence.group)} overlaps the space's {name!r}: each population has one "
-                f"level of it, so their spread says nothing. Leave {name!r} out of by=, choose another group, "
+                f"level of it, so their spread says nothing. Leave {name!r} out of the strata, choose another group, "
                 f"or give {option('concentration')} and no group."
             )
 
