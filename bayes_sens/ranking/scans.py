@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_sens.core import checks
+from bayes_sens.core.options import option
 from bayes_sens.core.wording import NOISE_WARNING, violations
 from bayes_sens.optimize import SOLVERS, Solver
 from bayes_sens.ranking import shortcut, uncertainty
@@ -18,7 +19,7 @@ from bayes_sens.spaces import Space, bind, decision_of
 from bayes_sens.spaces.base import MAX_SPACES
 from bayes_sens.study import Study
 
-UNCHECKED = "Sampling noise alone can make strata differ this much. Check with bootstrap=200."
+UNCHECKED = "Sampling noise alone can make strata differ this much. Check with {}."
 THREADED_VALUES = 10**6  # random numbers, above which threads pay
 
 
@@ -105,7 +106,11 @@ def scan(
         modified = [
             space.modifiers(task.problem) is not None for space, task in zip(spaces, tasks, strict=True)
         ]
-        table = uncertainty.noted(table, table["reachable"] & np.repeat(modified, len(priors)), UNCHECKED)
+        table = uncertainty.noted(
+            table,
+            table["reachable"] & np.repeat(modified, len(priors)),
+            UNCHECKED.format(option("bootstrap", 200)),
+        )
     table = uncertainty.noted(table, table["reachable"] & decision.covers_delta, NOISE_WARNING)
     table.attrs = {
         "estimate": decision.estimate,
