@@ -48,7 +48,7 @@ def solve(problem: Problem, start: np.ndarray, extra: Sequence[Constraint] = ())
         if feasible and (found.certified if convex else _stationary(problem, others, point)):
             return found
         # SLSQP stalls at a kink, so every other run holds the coordinates that sit at one.
-        kinked = _one_sided(problem, rules, point)[1].any(axis=0) & (not kinked.any())
+        kinked = np.asarray(_one_sided(problem, rules, point)[1].any(axis=0) & (not kinked.any()))
     advice = (
         "Write each constraint as a smooth function whose gradient is not 0 where it binds, or as a LinearConstraint."
         if extra
@@ -147,7 +147,7 @@ def _stationary(problem: Problem, others: Constraint, point: np.ndarray) -> bool
         jumps = jump[rows, columns, None] * axes[columns]
         sizes = nnls(np.vstack([forces, jumps]).T, gradient)[0]
         gradient = gradient - np.minimum(sizes[len(forces) :], sizes[rows]) @ jumps
-    return nnls(forces.T, gradient)[1] <= STATIONARY * max(1, np.linalg.norm(gradient))
+    return nnls(forces.T, gradient)[1] <= STATIONARY * max(1.0, float(np.linalg.norm(gradient)))
 
 
 def _bound(problem: Problem, rules: Constraint, multipliers: np.ndarray, pins: np.ndarray) -> float:

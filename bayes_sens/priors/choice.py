@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from bayes_sens.core.blocks import Block
 from bayes_sens.core.problem import Problem
 from bayes_sens.priors.builtin import BuiltIn
@@ -34,6 +36,14 @@ class Chosen:
     def outside(self, sampled: float) -> float:
         """Add the share that the laws lose by conditioning on the space to that which a sampler found outside."""
         return 1 - (1 - sampled) * math.prod(1 - law.outside for law in self.laws if law)
+
+    def from_laws(self, problem: Problem, size: int, generators: Sequence[np.random.Generator]) -> np.ndarray:
+        """Draw built-in priors, each with its own generator."""
+        points = np.hstack(
+            [law.draw(size, rng) for law, rng in zip(self.laws, generators, strict=True) if law]
+        )
+        points[:, ~problem.free] = problem.assumed[~problem.free]
+        return points
 
     def part(self, index: int) -> "Chosen":
         return Chosen((self.priors[index],), (self.laws[index],))

@@ -20,12 +20,6 @@ def draw_prior(problem: Problem, prior: Chosen, size: int, seed: Any) -> np.ndar
     return drawn.points.reshape(size, -1)
 
 
-def from_laws(problem: Problem, prior: Chosen, size: int, generators: Sequence[np.random.Generator]) -> Batch:
-    points = np.hstack([law.draw(size, rng) for law, rng in zip(prior.laws, generators, strict=True) if law])
-    points[:, ~problem.free] = problem.assumed[~problem.free]
-    return Batch(points)
-
-
 @compat.filters_kept()
 def prior_alone(problem: Problem, prior: Chosen, size: int, seeds: Sequence[Any]) -> tuple[Groups, float]:
     """Return draws, and the share of the prior that lay outside the space. `seeds` has one, or one per block."""
@@ -33,7 +27,7 @@ def prior_alone(problem: Problem, prior: Chosen, size: int, seeds: Sequence[Any]
     rng = generators[0]
     if all(prior.laws):
         own = generators if len(generators) > 1 else [rng] * len(prior.laws)
-        return Groups(as_draws(from_laws(problem, prior, size, own)), None), 0.0
+        return Groups(as_draws(Batch(prior.from_laws(problem, size, own))), None), 0.0
     if given.applies(prior):
         points, inside = given.inside_space(problem, prior)
         return Groups(as_draws(Batch(given.resampled(points[inside], size, rng))), None), 1 - inside.mean()

@@ -14,7 +14,6 @@ from bayes_sens.priors.draws import FromDraws
 from bayes_sens.priors.support import Batch, require_overlap, rows_at_once, within
 from bayes_sens.sampling import given
 from bayes_sens.sampling.contract import Estimate, Groups, SamplingError, as_draws, sensitivity
-from bayes_sens.sampling.prior import from_laws
 from bayes_sens.sampling.tilted.moments import batch_size
 
 BUDGET = 1_000_000_000  # coordinates drawn: about a minute
@@ -49,7 +48,7 @@ class Laws:
         self.taken: Mapping[int, str] = {}
 
     def draw(self, rows: int) -> Batch:
-        return from_laws(self.problem, self.chosen, rows, [self._rng] * len(self.chosen.laws))
+        return Batch(self.chosen.from_laws(self.problem, rows, [self._rng] * len(self.chosen.laws)))
 
 
 def applies(chosen: Chosen) -> bool:

@@ -203,6 +203,7 @@ def test_variables_with_dims(method):
 
 
 @pytest.mark.parametrize("method", ["rejection", "smc"])
+@pytest.mark.filterwarnings("ignore:Scan return signature")  # from inside pm.Truncated, in PyMC 5
 def test_a_truncated_with_a_random_scalar_bound(method):
     def prior(context):  # PyMC has no inverse CDF for a Wald
         return pm.Truncated("risk", pm.Wald.dist(0.5, 1), upper=pm.Uniform("cap", 0.4, 1), dims=context.dims)

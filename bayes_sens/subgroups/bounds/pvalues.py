@@ -56,7 +56,7 @@ class Bound:
     def _log_tails(self, log_gamma: np.ndarray, groups: np.ndarray) -> np.ndarray:
         gamma = np.ones(self.scores.n_groups)
         gamma[groups] = np.exp(log_gamma)
-        varied = self.scores.per_group([score.any(axis=0) for score in self.scores.blocks]) > 0
+        varied = self.scores.per_group([np.count_nonzero(score, axis=0) for score in self.scores.blocks]) > 0
         tails = np.where(varied, special.log_ndtr(-self.leading.deviates(gamma)), 0.0)[groups]
         exact = self.exact[groups]
         cases = [(self._coins[g], float(at)) for g, at in zip(groups[exact], log_gamma[exact], strict=True)]
