@@ -19,7 +19,7 @@ from bayes_sens.sampling.prior import prior_alone
 DRAWS = 20_000
 ENOUGH = 100  # effective draws behind p_wrong, below which it is sought further out in the prior's tail
 FEW = 10  # likewise, for a law that finds its own way there
-STEPS, STEP_DRAWS, STEP_SHARE = 12, 4000, 0.02
+STEPS, STEP_DRAWS, STEP_SHARE = 12, 1500, 0.02
 
 
 @dataclass(frozen=True, eq=False)
