@@ -254,6 +254,10 @@ def as_days(column: pd.Series) -> pd.Series:
     return column / pd.Timedelta(days=1) if column.dtype.kind == "m" else column
 
 
+def as_date(days: float) -> str:
+    return str(pd.Timestamp(days, unit="D").round("s")).removesuffix(" 00:00:00")
+
+
 def _with_zeros(column: pd.Series) -> pd.Series:
     wide = column.dtype.kind == "f" and column.dtype.itemsize == 8
     return column.mask(odd, 0.0) if wide and (odd := column == SAS_ZERO).any() else column
@@ -368,8 +372,7 @@ def _dated(column: pd.Series, bins: Any, weights: np.ndarray | None) -> Covariat
         return replace(_binned(as_days(column), bins, weights), dated=True)
     cuts = as_days(pd.Series(bins)).to_numpy() if np.ndim(bins) else bins
     binned = _binned(as_days(column), cuts, weights)
-    dates = [str(pd.Timestamp(cut, unit="D").round("s")).removesuffix(" 00:00:00") for cut in binned.cuts]
-    return replace(binned, levels=bin_labels(dates), dated=True)
+    return replace(binned, levels=bin_labels(map(as_date, binned.cuts)), dated=True)
 
 
 def bin_labels(cuts: Iterable[Any]) -> tuple[str, ...]:

@@ -24,6 +24,7 @@ GREY, PALE = "#666666", "#BBBBBB"
 _SERIES = ((BLUE, "o"), (GREEN, "s"), (ORANGE, "^"), (PURPLE, "v"), (SKY, "P"), (GREY, "X"))
 WORST: dict[str, Any] = {"color": VERMILION, "marker": "D"}
 ASSUMED: dict[str, Any] = {"color": "black", "marker": "o", "markerfacecolor": "white"}
+BALANCED = 0.1  # the standardised difference that is commonly tolerated
 STAR = "\N{NO-BREAK SPACE}*"
 
 LABEL_WIDTH, LABEL_LINES = 38, 3
@@ -118,6 +119,10 @@ def legend(ax: Axes, columns: int = 3) -> None:
     below = ax.transAxes + ScaledTranslation(0, -points / 72, ax.figure.dpi_scale_trans)
     style: dict[str, Any] = {"ncols": columns, "frameon": False, "fontsize": "small", "borderpad": 0}
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, **style)
+
+
+def legend_beside(ax: Axes) -> None:
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
 
 
 def plain_log_ticks(axis: Any) -> None:

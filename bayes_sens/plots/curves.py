@@ -79,7 +79,7 @@ def eps_contour(
         label = canvas.plain(f"as strong as {name}", 28)
         panel.plot(*mark[names], linestyle="", label=label, **canvas.series(index))
     panel.set(xlabel=names[0], ylabel=names[1])
-    panel.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+    canvas.legend_beside(panel)
     return panel
 
 

@@ -33,7 +33,7 @@ def r2_contour(
     ['cf_d', 'cf_y', 'bound', 'covariate']
     """
     value, omitted = robustness_value(study, delta, rho), OmittedVariable(study)
-    delta, side = value.delta, 1 if study.estimate < value.delta else -1
+    delta, side = value.delta, omitted.side(value.delta)
     marks = pd.DataFrame(columns=["cf_d", "cf_y"], dtype=float)
     if whole("benchmarks", benchmarks, 0, 1000) and (
         study.binary_outcome or not study.rows.source.means_only
@@ -73,5 +73,5 @@ def r2_contour(
     panel.set(
         xlabel="cf_d: share of the weights' variance", ylabel="cf_y: share of the outcome's residual variance"
     )
-    panel.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+    canvas.legend_beside(panel)
     return panel

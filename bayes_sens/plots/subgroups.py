@@ -12,8 +12,6 @@ from bayes_sens.core.display import format_number
 from bayes_sens.plots import canvas
 from bayes_sens.subgroups import Discovery, Matching
 
-BALANCED = 0.1  # the standardised difference that is commonly tolerated
-
 _VERDICTS: dict[bool, dict[str, Any]] = {
     True: {"color": canvas.BLUE, "marker": "s", "label": "selected"},
     False: {"color": canvas.GREY, "marker": "o", "markerfacecolor": "white", "label": "not selected"},
@@ -39,7 +37,7 @@ def balance(matching: Matching, *, top: int = 30, ax: Axes | None = None) -> Axe
     panel.plot(kept["smd_before"], rows, linestyle="", label="before", **canvas.ASSUMED)
     panel.plot(kept["smd_after"], rows, "s", color=canvas.BLUE, markersize=5, label="after")
     panel.axvline(0, color="black", linewidth=0.8, zorder=1)
-    for edge in (-BALANCED, BALANCED):
+    for edge in (-canvas.BALANCED, canvas.BALANCED):
         panel.axvline(edge, color=canvas.GREY, linewidth=0.8, linestyle=":")
     _finish(panel, labels, len(table), "Standardised difference, treated less controls")
     return panel

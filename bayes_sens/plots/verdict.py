@@ -17,8 +17,6 @@ from bayes_sens.study import Study
 from bayes_sens.study.overlap import ARMS, inverse_weights
 from bayes_sens.yardsticks.constant import Constant
 
-BALANCED = 0.1
-
 
 def sources(
     result: Adjusted | Mapping[str, Adjusted], *, level: float = 0.95, ax: Axes | None = None
@@ -131,7 +129,7 @@ def overlap(study: Study, *, top: int = 12, ax: canvas.Panels | None = None) -> 
     left, right = axes = canvas.panels(ax, table, (width, max(height, 3.5)), 2)
     left.plot(table["before"], np.arange(len(table)), linestyle="", label="as observed", **canvas.ASSUMED)
     left.plot(table["after"], np.arange(len(table)), "s", color=canvas.BLUE, markersize=5, label="weighted")
-    left.axvspan(-BALANCED, BALANCED, color=canvas.GREEN, alpha=0.12, linewidth=0)
+    left.axvspan(-canvas.BALANCED, canvas.BALANCED, color=canvas.GREEN, alpha=0.12, linewidth=0)
     canvas.label_rows(left, table.index, max(len(table), 1))
     left.set_xlabel("Treated less controls, in SDs")
     for arm, name in enumerate(ARMS):

@@ -106,7 +106,7 @@ class Stack:
         rows, block = np.flatnonzero(self.worst > 0), self.block
         if len(rows):
             arrays = self.excess, self.slope, self.rows(block.assumed), self.rows(block.weight)
-            own = type(law)(*(part if len(part) == 1 else part[rows] for part in parameters(law)))
+            own = together.law_of(law, rows)
             values = together.solve(
                 together.Linear(*(part[rows] for part in arrays)), block.metric, own, draws, seed, exact
             )

@@ -53,12 +53,17 @@ def solve(
         method, cost = partial(_saddlepoint, metric=metric), 2 * len(SCORES) * width
     found, size = np.empty((len(problems.excess), 2)), max(VALUES_AT_ONCE // cost, 1)
     for rows in (slice(start, start + size) for start in range(0, len(found), size)):
-        own = type(law)(*(part if len(part) == 1 else part[rows] for part in parameters(law)))
+        own = law_of(law, rows)
         found[rows] = np.transpose(method(Linear(*(part[rows] for part in problems)), own))
     near = abs(found[0, 0] - bsv) < NEAR_BSV * bsv + 4 * mcse and math.isclose(
         found[0, 1], log_p, abs_tol=NEAR_LOG_P
     )
     return found if near or method.func is not _saddlepoint else found * np.nan
+
+
+def law_of(law: Any, rows: Any) -> Any:
+    """Return the law of some of the problems."""
+    return type(law)(*(part if len(part) == 1 else part[rows] for part in parameters(law)))
 
 
 def parameters(law: Any) -> list[np.ndarray]:

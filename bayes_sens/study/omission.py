@@ -52,8 +52,13 @@ def omissions(study: Study, covariates: Sequence[str] | None = None) -> list[Omi
 
 def omission(study: Study, covariates: Sequence[str]) -> Omission:
     """Leave out some factors together."""
+    return _omit(study, *group_of(study, covariates))
+
+
+def group_of(study: Study, covariates: Sequence[str]) -> tuple[str, tuple[str, ...]]:
+    """Return the name of some factors taken together, and all their columns."""
     found = factors_of(study, covariates)
-    return _omit(study, " + ".join(found), tuple(column for columns in found.values() for column in columns))
+    return " + ".join(found), tuple(column for columns in found.values() for column in columns)
 
 
 def _omit(study: Study, name: str, columns: tuple[str, ...]) -> Omission:

@@ -30,6 +30,10 @@ class Influence:
         self.population = self.weight * self.rows.population[self.row]
         self.notes: list[str] = []
 
+    def side(self, delta: float) -> int:
+        """Return 1 if it is the upper bound that can reach delta, and -1 if the lower."""
+        return 1 if self.study.estimate < delta else -1
+
     def predicted(self, model: str) -> Any:
         return self.rows.fitted[model][self.row] if model in self.rows.fitted else 1.0
 

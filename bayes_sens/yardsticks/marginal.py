@@ -230,7 +230,7 @@ class MarginalModel(Influence):
 
     def tipping(self, delta: float) -> float:
         """Return the least Lambda at which a bound reaches delta."""
-        side = self._side(delta)
+        side = self.side(delta)
 
         def margin(log_odds: Any) -> Any:
             return -side * self.study.contrast.excess(*self.means(np.exp(log_odds), side), delta)
@@ -250,7 +250,7 @@ class MarginalModel(Influence):
         return math.exp(brentq(once, start, end, xtol=1e-10))
 
     def limit(self, tipping: float, delta: float, level: float) -> float:
-        side = self._side(delta)
+        side = self.side(delta)
 
         @cache
         def margin(log_odds: float) -> float:
@@ -264,9 +264,6 @@ class MarginalModel(Influence):
         if (first := next((i for i, at in enumerate(steps) if margin(at) <= 0), None)) is None:
             return tipping
         return math.exp(brentq(margin, steps[first - 1], steps[first], xtol=1e-10)) if first else 1.0
-
-    def _side(self, delta: float) -> int:
-        return 1 if self.study.estimate < delta else -1
 
 
 @dataclass(frozen=True, eq=False, repr=False)

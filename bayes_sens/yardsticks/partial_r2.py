@@ -18,7 +18,7 @@ from bayes_sens.core.checks import finite, fraction, names
 from bayes_sens.core.display import Summary, format_number
 from bayes_sens.core.options import option
 from bayes_sens.study import Study
-from bayes_sens.study.omission import factors_of
+from bayes_sens.study.omission import factors_of, group_of
 from bayes_sens.study.overlap import ARMS, one_arm_levels
 from bayes_sens.yardsticks.bounds import ConfoundingBounds, TippingStrength
 from bayes_sens.yardsticks.influence import LEAST_CHANCE, Influence
@@ -102,7 +102,7 @@ class OmittedVariable(Influence):
 
     def limit(self, strength: float, delta: float, level: float) -> float:
         """Return the strength at which the confidence bound reaches delta, given that at which the bound does."""
-        side = 1 if self.study.estimate < delta else -1
+        side = self.side(delta)
 
         def margin(at: float) -> float:
             return float(np.arctan(side * (delta - self.confidence_bound(at, side, level))))
@@ -265,8 +265,8 @@ def r2_benchmarks(study: Study, *, covariates: Sequence[str | Sequence[str]] | N
     own = OmittedVariable(study)
     groups = factors_of(study) if covariates is None else {}
     for group in [covariates] if isinstance(covariates, str) else covariates or ():
-        found = factors_of(study, names("covariates", group))
-        groups[" + ".join(found)] = tuple(column for columns in found.values() for column in columns)
+        name, columns = group_of(study, names("covariates", group))
+        groups[name] = columns
     full = OmittedVariable(study, study.rows.without(())) if study.rows.fitted.supplied.given else own
     if study.rows.source.means_only and not study.binary_outcome:
         raise ValueError(

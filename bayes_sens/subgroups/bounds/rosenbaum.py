@@ -60,8 +60,7 @@ class RosenbaumTest(Displayed):
     @property
     def mean_difference(self) -> float:
         """The treated units' mean outcome less that of their controls: for a binary outcome, the risk difference."""
-        n_treated = np.bincount(self._sets.of_row, self._sets.treated)
-        return float(np.average(self._sets.differences(self._outcome), weights=n_treated))
+        return float(np.average(self._sets.differences(self._outcome), weights=self._sets.n_treated))
 
     @cached_property
     def estimate(self) -> tuple[float, float]:

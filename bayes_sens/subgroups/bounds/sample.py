@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_sens.core.checks import choice, listing
 from bayes_sens.core.columns import (
     Covariate,
+    as_date,
     as_days,
     as_frame,
     encode,
@@ -100,11 +101,7 @@ def refuse(labels: pd.Index, offending: np.ndarray, problem: str, remedy: str) -
 
 def spelling(column: pd.Series) -> Callable[[float], str]:
     """How to write a cut point of this covariate, whose dates are read as days."""
-    return label if column.dtype.kind == "m" or as_days(column) is column else _as_date
-
-
-def _as_date(days: float) -> str:
-    return str(pd.Timestamp(days, unit="D").round("s")).removesuffix(" 00:00:00")
+    return label if column.dtype.kind == "m" or as_days(column) is column else as_date
 
 
 def _without_gaps(

@@ -53,6 +53,10 @@ class MatchedSets:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def n_treated(self) -> np.ndarray:
+        return np.bincount(self.of_row, self.treated)
+
     def inside(self, part: np.ndarray, outcome: np.ndarray) -> tuple[np.ndarray, "MatchedSets"]:
         """The rows that share a `part` with their set's lone unit, and their sets. Part -1 is left out."""
         together = (part == self.first(part)[self.of_row]) & (part >= 0)

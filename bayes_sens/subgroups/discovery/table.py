@@ -60,13 +60,13 @@ def balance_table(evidence: GroupEvidence, covariates: Sequence[Covariate]) -> p
 
 def _per_treated(evidence: GroupEvidence, values: np.ndarray) -> np.ndarray:
     """Each group's mean over its sets, in which every treated unit counts once."""
-    weight = np.bincount(evidence.sets.of_row, evidence.sets.treated)
+    weight = evidence.sets.n_treated
     return evidence.per_group(weight * values) / evidence.per_group(weight)
 
 
 def _effects(evidence: GroupEvidence, differences: np.ndarray, binary: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each group's effect, and half the width of its 95% t interval."""
-    weight, sizes = np.bincount(evidence.sets.of_row, evidence.sets.treated), np.bincount(evidence.group)
+    weight, sizes = evidence.sets.n_treated, np.bincount(evidence.group)
     effect = _per_treated(evidence, differences)
     # One more discordant pair keeps the interval of a risk difference open when events are few or none.
     squares = evidence.per_group((weight * (differences - effect[evidence.group])) ** 2) + binary
