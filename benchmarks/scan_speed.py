@@ -4,6 +4,7 @@ Run: python benchmarks/scan_speed.py [--every 10] (the full run takes about a qu
 """
 
 import argparse
+import gc
 import time
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.special import ndtr, ndtri
 
 import bayes_sens as bs
 from bayes_sens.core.blocks import Risks, Shares
+from bayes_sens.sampling.tilted import untilted
 from bayes_sens.spaces import bind
 
 KEPT, FOR_P, DELTA = 5000, 1_000_000, -0.5
@@ -19,7 +21,9 @@ NAMES = [f"x{i}" for i in range(1, 9)]
 
 
 def timed(function):
-    """Return the CPU seconds used, and the result."""
+    """Return the CPU seconds used, and the result. It gets neither the draws nor the garbage of earlier work."""
+    untilted._whole_tile.cache_clear()
+    gc.collect()
     start, result = time.process_time(), function()
     return time.process_time() - start, result
 
@@ -135,7 +139,7 @@ def main():
         print(
             f"{type(spaces[0]).__name__}, {prior}: {len(spaces)} spaces ({len(reachable)} reachable), least ESS "
             f"{reachable.ess.min():.0f}; scan {cpu:.2f} s, paper {for_bsv + for_p:.1f} s: "
-            f"{(for_bsv + for_p) / cpu:.0f} times; without the million {for_bsv:.1f} s: {for_bsv / cpu:.1f} times; "
+            f"{(for_bsv + for_p) / cpu:.0f} times; without the million {for_bsv:.2f} s: {for_bsv / cpu:.1f} times; "
             f"paper gave up on {np.isnan(values).sum()} of {len(rows)}; largest |z| between them {z.abs().max():.1f}",
             flush=True,
         )

@@ -20,7 +20,6 @@ from bayes_sens.spaces.base import MAX_SPACES
 from bayes_sens.study import Study
 
 UNCHECKED = "Sampling noise alone can make strata differ this much. Check with {}."
-THREADED_VALUES = 10**6  # random numbers, above which threads pay
 
 
 def scan(
@@ -76,8 +75,7 @@ def scan(
     large = shortcut.is_large(study, problems)
     tasks = [Task.of(study, problem, priors, settings, large) for problem in problems]
 
-    threaded = draws * sum(len(task.problem.assumed) for task in tasks) > THREADED_VALUES
-    local: Local = "threads" if threaded and not any(task.needs_pymc for task in tasks) else "serial"
+    local: Local = "serial" if any(task.needs_pymc for task in tasks) else "threads"
     table = pd.DataFrame(
         row | _described(space, task)
         for space, task, rows in zip(

@@ -19,6 +19,8 @@ from bayes_sens.core.compat import filters_kept
 MAX_WORKERS = 8
 CHUNKS = 40
 PATIENCE = 1.0  # seconds of work before a progress bar appears
+# Quick items are mostly Python, which threads only slow. So they start once the work has taken these seconds.
+WARM_UP, SLOW_ITEM = 0.2, 0.003  # in all, and for each item
 
 Local = Literal["serial", "threads", "processes"]
 
@@ -36,12 +38,12 @@ class Workers:
         self, function: Callable[[Any], Any], items: Sequence[Any], title: str, local: Local
     ) -> list[Any]:
         """Apply `function` to each item. `local` says how to run them when there is no executor."""
-        size = 1 if local == "serial" and self.executor is None else -(-len(items) // CHUNKS)
+        size = -(-len(items) // CHUNKS)
         tasks = [partial(_run, function, items[start : start + size]) for start in range(0, len(items), size)]
         results: list[Any] = []
         with filters_kept(), _blas().limit(limits=1), ExitStack() as stack:
             started, bar = time.monotonic(), None
-            for chunk in stack.enter_context(closing(self._results(tasks, local))):
+            for chunk in stack.enter_context(closing(self._results(tasks, size, local))):
                 results += chunk
                 if bar is None and self.progressbar and time.monotonic() - started > PATIENCE:
                     bar = stack.enter_context(_bar(title, len(items)))
@@ -49,13 +51,21 @@ class Workers:
                     bar.update(bar.task_ids[0], completed=len(results))
         return results
 
-    def _results(self, tasks: Sequence[Callable[[], list[Any]]], local: Local) -> Any:
-        if self.executor is not None:
-            return _submitted(self.executor, tasks)
-        if local == "serial":
-            return (task() for task in tasks)
-        parallel = joblib.Parallel(min(joblib.cpu_count(), MAX_WORKERS), prefer=local, return_as="generator")
-        return parallel(joblib.delayed(task)() for task in tasks)
+    def _results(self, tasks: Sequence[Callable[[], list[Any]]], size: int, local: Local) -> Any:
+        return _here(tasks, size, local) if self.executor is None else _submitted(self.executor, tasks)
+
+
+def _here(tasks: Sequence[Callable[[], list[Any]]], size: int, local: Local) -> Iterator[list[Any]]:
+    started = time.thread_time()
+    for done, task in enumerate(tasks):
+        slow = time.thread_time() - started >= max(WARM_UP, SLOW_ITEM * size * done)
+        if local == "processes" or (local == "threads" and slow):
+            parallel = joblib.Parallel(
+                min(joblib.cpu_count(), MAX_WORKERS), prefer=local, return_as="generator"
+            )
+            yield from parallel(joblib.delayed(rest)() for rest in tasks[done:])
+            return
+        yield task()
 
 
 def _submitted(executor: Executor, tasks: Sequence[Callable[[], list[Any]]]) -> Iterator[list[Any]]:

@@ -89,6 +89,7 @@ except KeyboardInterrupt:
 
 def test_tasks_whose_catch_warnings_overlap_leave_no_filter(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    monkeypatch.setattr("bayes_sens.ranking.workers.WARM_UP", 0)
     entered, left = [threading.Event(), threading.Event()], threading.Event()
 
     def task(turn):  # the second saves the filter of the first, and restores it last

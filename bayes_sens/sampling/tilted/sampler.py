@@ -12,6 +12,7 @@ from bayes_sens.priors.choice import Chosen
 from bayes_sens.priors.laws import BetaLaw, DirichletLaw, LogNormalLaw, NormalLaw
 from bayes_sens.sampling.contract import Draws, Estimate, Groups, SamplingError, in_chains
 from bayes_sens.sampling.prior import prior_alone
+from bayes_sens.sampling.tilted import untilted
 from bayes_sens.sampling.tilted.dirichlet import DirichletProposal
 from bayes_sens.sampling.tilted.grid import GridLaw
 from bayes_sens.sampling.tilted.independent import IndependentProposal
@@ -51,6 +52,8 @@ def sample(
 ) -> Estimate:
     """`grid` is the law of a custom prior."""
     law = grid or prior.laws[0]
+    if found := untilted.sample(problem, law, draws, seed):
+        return Estimate("tilted", *found, partial(_groups, problem, prior, law, draws, seed))
     proposal, rng, tally = _proposal(problem, law), _generator(seed), Moments()
     size = batch_size(len(problem.assumed), int(draws / proposal.usual_efficiency))
     while tally.ess < draws or not proposal.covered(tally):
@@ -83,7 +86,7 @@ def _generator(seed: np.random.SeedSequence | int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(seed))  # NumPy's fastest
 
 
-def _groups(problem: Problem, prior: Chosen, law: Any, draws: int, seed: int) -> Groups:
+def _groups(problem: Problem, prior: Chosen, law: Any, draws: int, seed: Any) -> Groups:
     """Thin proposals by their weights, which leaves independent, equally weighted reversals."""
     proposal, rng, width = _proposal(problem, law), _generator(seed), len(problem.assumed)
     size = batch_size(width, 10**9)
