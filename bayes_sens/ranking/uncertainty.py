@@ -14,6 +14,7 @@ import pandas as pd
 
 from bayes_sens.core.checks import fraction, whole
 from bayes_sens.core.problem import Problem
+from bayes_sens.ranking import line
 from bayes_sens.ranking.rows import Task
 from bayes_sens.ranking.stack import Stack
 from bayes_sens.ranking.workers import Local, Workers
@@ -92,20 +93,22 @@ class _Bootstrap:
         return problem.completed(found, self.replicates.seed)
 
     def at_once(self, item: tuple[Space, Task, np.ndarray]) -> tuple[np.ndarray, Any]:
-        """Return the values by replicate and prior that a Stack gives, and the modifiers, the study's first."""
+        """Return the values by replicate and prior that come together, and the modifiers, the study's first."""
         space, task, exact = item
         problem, values = task.problem, np.full((self.replicates.count, len(exact), 3), np.nan)
-        served = any(together.serves(prior.laws[0]) for prior in task.priors.values())
-        served &= _stacks(problem) and task.settings.method in ("auto", "tilted")
-        modifiers = space.modifiers(problem)
-        problems = self.problems(space, problem) if served or modifiers is not None else []
+        priors, quick = list(task.priors.values()), task.settings.method in ("auto", "tilted")
+        stacked = quick and _stacks(problem) and any(together.serves(prior.laws[0]) for prior in priors)
+        on_a_line, modifiers = quick and line.serves(problem), space.modifiers(problem)
+        problems = self.problems(space, problem) if stacked or on_a_line or modifiers is not None else []
         if modifiers is not None:
             # Any strata differ by chance in who is in them, however sure a posterior is of each person's effect.
             drawn = _stacks(problem) and isinstance(self.study.uncertainty, Posterior)
             tested = self.problems(space, problem, resampled=True) if drawn else problems
             modifiers = np.vstack([modifiers, *map(space.modifiers, tested)])  # type: ignore[list-item]
-        if served and (stack := Stack.of(self.study, problem, *space.denoised(problem, problems))):
-            for index, prior in enumerate(task.priors.values()):
+        if on_a_line:
+            values = line.values(space.denoised(problem, problems), priors)
+        if stacked and (stack := Stack.of(self.study, problem, *space.denoised(problem, problems))):
+            for index, prior in enumerate(priors):
                 found = stack.values(prior, REPLICATE_DRAWS, task.settings.seed, exact[index])
                 values[:, index] = _anchored(found, exact[index])
         return values, modifiers
@@ -182,6 +185,8 @@ def bootstrapped(
     measured, modifiers, failures = replicated(table, study, spaces, tasks, count, workers)
     kept, notes = _successes(measured, failures)
     worst, bsv, log_p = kept.transpose(2, 0, 1)
+    # Where the prior gives a replicate's reversals no mass, NaN would sort above every number.
+    bsv, log_p = np.fmax(bsv, 0), np.fmax(log_p, -np.inf)
     rank = ranks(bsv, groups)
     # With many strata a BSV can vary less between samples than its own Monte Carlo error, so that counts too.
     jitter = (

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 from scipy.sparse import issparse
 from scipy.special import softmax
 
@@ -21,7 +21,7 @@ from bayes_sens.spaces.reweighting import Reweighting, Table
 HANDFUL = 5  # people, who may not carry over half of a reversal
 LENGTHS = 0.05 * 2.0 ** np.arange(9)  # of the tilts that a search tries first
 STARTS = 3
-NEAR = 0.25  # of the margin, within which a ray of one covariate's tilts is worth a search
+LINE = 0.3 * np.sinh(np.arange(-250, 251) * 0.03)  # the tilts that a search of one covariate tries
 GRID = 100  # bins of one covariate's tilts, in each of which the sampling error is worked out once
 HOLDS = 3  # covariates that are held in turn, in the search for a reversal that many rows bear out
 PILOT = 200  # tilts that measure how much of the effect's movement is noise
@@ -312,6 +312,13 @@ class Tilted(Reweighted):
 
     def _optima(self, free: np.ndarray) -> list[np.ndarray]:
         """Return local optima among the few rows, the nearest first."""
+        if len(free) == 1:
+
+            def margin(b: Any) -> Any:
+                return self.margin(np.reshape(b, (-1, 1))).squeeze() - self.decision.tolerance / 2
+
+            roots = [brentq(margin, *LINE[pair], xtol=1e-15) for pair in crossings(margin(LINE))]
+            return sorted(np.reshape(roots, (-1, 1)), key=self.rows.columns.few.divergence)
         few, (tilts, margins, divergences) = self.rows.columns.few, self._rays(free)
         # Each ray offers its first reversal, or else its point that would get there most cheaply.
         gained = (self.excess - margins.clip(0)).clip(1e-12 * self.excess) / self.excess
@@ -319,8 +326,6 @@ class Tilted(Reweighted):
         cost = np.where(np.isinf(cost).all(axis=1, keepdims=True), 1e3 * (1 + divergences) / gained**2, cost)
         best = tilts[np.arange(len(tilts)), cost.argmin(axis=1)]
         starts = best[list(dict.fromkeys([0, *np.argsort(cost.min(axis=1))[:STARTS]]))]
-        if len(free) == 1:  # the two rays are the whole space
-            starts = best[1:][margins[1:].min(axis=1) < NEAR * self.excess]
         whiten = _whitening(few.correlation, free)
         ends = [_descend(few, self._terms, self.excess, b, whiten) for b in starts]
         kinds = {round(float(few.divergence(b)), 6): b for b in ends if b is not None}
@@ -339,6 +344,12 @@ class Tilted(Reweighted):
         return next(
             (c for c in (found * (1 + more) for more in (0, 1e-10, 1e-8, 1e-6)) if self.reverses(c)), None
         )
+
+
+def crossings(margins: np.ndarray) -> list[np.ndarray]:
+    """Return the place along LINE of the first reversal on either side of 0, each with the place before it."""
+    sides = np.arange(len(LINE) // 2, len(LINE)), np.arange(len(LINE) // 2, -1, -1)
+    return [side[[first, first - 1]] for side in sides if (first := (margins[side] <= 0).argmax())]
 
 
 def _binned(b: np.ndarray) -> np.ndarray:
