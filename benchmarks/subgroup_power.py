@@ -1,9 +1,10 @@
 """The power of method="auto" beside every method with a guarantee, on the same simulated data.
 
-python -m benchmarks.subgroup_power [--runs 200] [--random 0]
+python -m benchmarks.subgroup_power [--runs 200] [--random 0] [--seed 1]
 
 `--random N` draws N designs in place of the listed ones. Power is the share of the units with an effect that lie
 in selected groups, and `behind` is how far "auto" falls short of the best method, with its standard error.
+A design of under 40 groups gets more runs, in proportion.
 """
 
 import argparse
@@ -34,14 +35,15 @@ LISTED = [
 def random_design(rng):
     """Its effect is scaled to its size and its Gamma, so that power is seldom 0 or 1."""
     sets = int(np.exp(rng.uniform(np.log(5), np.log(100))))
-    groups = int(np.exp(rng.uniform(np.log(5), np.log(min(200, 2500 / sets)))))
+    groups = int(np.exp(rng.uniform(np.log(2), np.log(min(250, 2500 / sets)))))
     gamma, controls = rng.choice([1, 1, 1.25, 1.5, 2, 3]), rng.choice([1, 2, 3, 5])
-    bias, outcome = rng.choice([1, gamma]), rng.choice(list(OUTCOMES), p=[0.55, 0.15, 0.15, 0.15])
+    bias, outcome = rng.choice([1, gamma]), rng.choice(list(OUTCOMES), p=[0.4] + 6 * [0.1])
     effect = rng.uniform(2.2, 3.2) * (1 + 1.5 * gamma / sets) / np.sqrt(sets) + 0.45 * np.log(gamma / bias)
-    effect *= np.sqrt(1 + 1 / controls) * (1.4 if outcome in ("heavy", "binary") else 1)
-    active, (unequal, two_sided) = rng.choice([0.2, 0.3, 0.5]), rng.random(2) < 0.2
+    effect *= np.sqrt(1 + 1 / controls) * (1.4 if outcome in ("heavy", "binary", "prevented") else 1)
+    active, spread = rng.choice([0.2, 0.3, 0.5]), rng.choice([0, 0.25], p=[0.8, 0.2])
+    twists = dict(zip(("unequal", "two_sided", "side_information"), rng.random(3) < 0.2, strict=True))
     return Design(
-        groups, sets, round(effect, 2), gamma, bias, active, controls, outcome, unequal, False, two_sided
+        groups, sets, round(effect, 2), gamma, bias, active, controls, outcome, spread=spread, **twists
     )
 
 
@@ -49,9 +51,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--random", type=int, default=0)
-    options, rng, rows = parser.parse_args(), np.random.default_rng(1), []
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    rng, rows = np.random.default_rng(options.seed), []
     for design in [random_design(rng) for _ in range(options.random)] or LISTED:
-        runs = pd.DataFrame([trial(design, rng, GUARANTEED) for _ in range(options.runs)])
+        runs = pd.DataFrame(
+            [
+                trial(design, rng, GUARANTEED)
+                for _ in range(max(options.runs, 40 * options.runs // design.groups))
+            ]
+        )
         powers = runs.filter(like="power ").rename(columns=lambda name: name.removeprefix("power "))
         behind = powers[powers.mean().idxmax()] - runs["power"]
         figures = {"auto": runs["power"].mean(), **powers.mean(), "behind": behind.mean(), "se": behind.sem()}

@@ -55,7 +55,7 @@ def add_arguments(command: ArgumentParser) -> None:
     add("--null-effect", type=float, default=0.0, metavar="D", help="the effect under the null (default: 0)")
     add(
         "--method",
-        choices=("auto", "bh-m", "storey-m", "calibrated", "screening", "bh"),
+        choices=("auto", "weighted-m", "bh-m", "storey-m", "calibrated", "screening", "bh"),
         default="auto",
         help="default: auto",
     )

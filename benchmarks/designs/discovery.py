@@ -16,12 +16,15 @@ from bayes_sens.subgroups.discovery.select import select
 
 FDR = 0.1
 COLUMNS = {"treatment": "z", "outcome": "y", "matched_set": "set"}
-GUARANTEED = ("bh-m", "storey-m", "calibrated", "screening", "bh", "bh-wilcoxon")
+GUARANTEED = ("weighted-m", "bh-m", "storey-m", "calibrated", "screening", "bh", "bh-wilcoxon")
 OUTCOMES = {
     "normal": lambda y: y,
     "heavy": lambda y: y,
     "tied": np.round,
     "binary": lambda y: 1.0 * (y > 0.5),
+    "prevented": lambda y: 1.0 * (y > -0.5),  # an effect makes the rarer value rarer still
+    "skewed": np.exp,
+    "shrunk": lambda y: -np.exp(-y),  # an effect cuts a long tail
 }
 
 
@@ -41,6 +44,7 @@ class Design:
     k: int | None = None
     side_information: bool = False
     noise: int = 0  # further covariates that mean nothing
+    spread: float = 0.0  # the standard deviation, over groups, of the log of the noise's size
 
 
 def simulate(design, rng):
@@ -52,6 +56,8 @@ def simulate(design, rng):
     present = np.arange(width) < units[:, None]
 
     noise = rng.standard_t(2, present.shape) if design.outcome == "heavy" else rng.normal(size=present.shape)
+    if design.spread:
+        noise *= rng.lognormal(0, design.spread, design.groups)[group, None]
     untreated = np.where(present, OUTCOMES[design.outcome](noise), np.nan)
     upper_half = np.nansum(np.sign(untreated[:, :, None] - untreated[:, None, :]), axis=2) > 0
     odds = np.where(upper_half, design.bias or design.gamma, 1.0)

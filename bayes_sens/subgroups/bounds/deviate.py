@@ -42,6 +42,11 @@ class UnitScores:
         """The scores from the highest down."""
         return [np.sort(score, axis=0)[::-1] for score in self.blocks]
 
+    def least_p(self, gamma: float) -> np.ndarray:
+        """Each group's p-value if every lone unit has its set's highest score."""
+        tops = [(ordered >= ordered[0] - 1e-9).mean(axis=0) for ordered in self.ordered]
+        return np.exp(-self.per_group([np.log1p((1 - top) / (gamma * top)) for top in tops]))
+
     def set_moments(self, gamma: np.ndarray | float) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each block, each set's mean and variance under the bias that most favours a large total.
 

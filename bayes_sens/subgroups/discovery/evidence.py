@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_sens.core.columns import Covariate, label
-from bayes_sens.subgroups.bounds.deviate import Statistic, is_coarse
+from bayes_sens.subgroups.bounds.deviate import Statistic, UnitScores, is_coarse, pair_differences, typical
 from bayes_sens.subgroups.bounds.pvalues import Bound, bound_of
 from bayes_sens.subgroups.bounds.sets import MatchedSets
-from bayes_sens.subgroups.discovery.mask import Revealed, mask, random_pairs
+from bayes_sens.subgroups.discovery.mask import Revealed, mask, random_pairs, trimmed
 from bayes_sens.subgroups.options import generator
+
+SKEWED = 0.3
+LONG_TAILS = 0.08  # the share of differences beyond three times their median; 0.04 for normal outcomes
 
 
 @dataclass(frozen=True)
@@ -23,13 +26,16 @@ class GroupEvidence:
     sets: MatchedSets
     group: np.ndarray  # of each set
     labels: list[Hashable]
-    bound: Bound  # for the M-test
+    outcome: np.ndarray
+    residuals: np.ndarray | None
+    alternative: str
     coarse: bool  # whether outcomes often tie within sets
     revealed: Revealed
     sign: np.ndarray
     covariates: np.ndarray  # standardised means, a row per group
     paired: np.ndarray  # for the baselines: the difference in a random pair from each set
     draws: np.ndarray  # and a uniform draw for each group
+    favourable: bool = False  # whether to pretend that each lone unit has its set's highest score
 
     @property
     def n_groups(self) -> int:
@@ -42,23 +48,63 @@ class GroupEvidence:
     def per_group(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.group, values, self.n_groups)
 
-    def largest(self, k: int | None) -> np.ndarray:
-        """Marks k sets with a sign in each group: those of largest magnitude, unless ties favour a positive sign."""
-        revealed, signed = self.revealed, self.revealed.has_sign
-        if k is None or k >= self.per_group(signed).max():
-            return signed
-        order = np.lexsort((self._set_keys, -revealed.magnitude, revealed.odds > 1, ~signed, self.group))
-        place = np.argsort(order) - np.searchsorted(self.group[order], self.group)
-        return signed & (place < k)
+    def largest(self, cost: np.ndarray | float, budget: float) -> np.ndarray:
+        """Marks sets with a sign until their cost meets the budget of each group.
+
+        Those of largest magnitude come first, unless ties favour a positive sign.
+        """
+        revealed, cost = self.revealed, cost * self.revealed.has_sign
+        order = np.lexsort((self.set_keys, -revealed.magnitude, revealed.odds > 1))
+        return revealed.has_sign & (self.running_total(cost, order) - cost < budget - 1e-9)
+
+    def running_total(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """For each set, the sum over its group's sets up to itself, when they are taken in `order`."""
+        total = np.empty(len(order))
+        total[order] = pd.Series(values[order]).groupby(self.group[order]).cumsum()
+        return total
 
     @cached_property
-    def _set_keys(self) -> np.ndarray:
+    def set_keys(self) -> np.ndarray:
         return _scrambled(self.sets.labels.tolist())
+
+    @cached_property
+    def bound(self) -> Bound:
+        """Of each group's own `rosenbaum_test`."""
+        return self._bound(Statistic(), self.group)
+
+    @cached_property
+    def scores(self) -> UnitScores:
+        """Those of `bound`, but trimmed more if the differences within sets have long tails."""
+        sizes = np.abs(pair_differences(self.sets, self.outcome))
+        long_tails = np.mean(sizes > 3 * typical(sizes)) > LONG_TAILS
+        return (self._bound(Statistic(trim=2.0), self.group) if long_tails else self.bound).scores
+
+    @cached_property
+    def pooled_scores(self) -> UnitScores:
+        """On one scale for all groups."""
+        return replace(self.scores, blocks=self._bound(Statistic(), None).scores.blocks)
+
+    @cached_property
+    def skewness(self) -> float:
+        """Of the trimmed outcomes."""
+        values = trimmed(self.outcome - np.median(self.outcome))
+        return float(np.mean((values - values.mean()) ** 3) / (values.std() or 1.0) ** 3)
+
+    def widens(self, side: int) -> bool:
+        """Whether an effect should spread a set's outcomes. One that cuts a rare event or a long tail narrows them."""
+        return side * self.skewness > -SKEWED
 
     def best_case(self) -> "GroupEvidence":
         """The same design, had every set come out in favour of an effect."""
-        bound = replace(self.bound, scores=replace(self.bound.scores, blocks=self.bound.scores.ordered))
-        return replace(self, bound=bound, sign=1 * self.revealed.has_sign, paired=np.abs(self.paired))
+        return replace(self, favourable=True, sign=1 * self.revealed.has_sign, paired=np.abs(self.paired))
+
+    def _bound(self, statistic: Statistic, group: np.ndarray | None) -> Bound:
+        bound = bound_of(self.sets, self.outcome, self.residuals, statistic, self.alternative, group)
+        return (
+            replace(bound, scores=replace(bound.scores, blocks=bound.scores.ordered))
+            if self.favourable
+            else bound
+        )
 
 
 @dataclass(frozen=True)
@@ -78,9 +124,6 @@ class NullSample:
         rows, sets = self.sets.inside(part, self.outcome)
         present, group = np.unique(sets.first(part[rows]), return_inverse=True)
         outcome, residuals = self.outcome[rows], None if self.residuals is None else self.residuals[rows]
-        bound = bound_of(
-            sets, outcome, residuals, Statistic(), "two-sided" if self.two_sided else "greater", group
-        )
         # A sign would make much of the slight difference that a fit puts between tied outcomes.
         coarse = is_coarse(sets, outcome)
         signed = outcome if residuals is None or coarse else residuals
@@ -90,7 +133,9 @@ class NullSample:
             sets,
             group,
             [labels[position] for position in present],
-            bound,
+            outcome,
+            residuals,
+            "two-sided" if self.two_sided else "greater",
             coarse,
             *mask(sets, signed, self.magnitude),
             self._means(rows, group[sets.of_row]),

@@ -27,8 +27,7 @@ def screening_order(
     """
     sizes = np.bincount(group)
     effect, variance = np.bincount(group, apparent) / sizes, max(apparent.var(), 1e-12) / sizes
-    informed = covariates.shape[1] > 0 and len(sizes) >= _GROUPS_FOR_REGRESSION
-    regression = _Ridge(covariates, sizes) if informed else None
+    regression = regression_on(covariates, sizes)
     ranking, n_dropped = np.arange(len(sizes)), 0
     for _ in range(ROUNDS[order]):
         expected, between = effect, np.inf
@@ -45,6 +44,11 @@ def screening_order(
         n_dropped += len(left) // 5
         effect[ranking[:n_dropped]] = actual[ranking[:n_dropped]]
     return ranking
+
+
+def regression_on(covariates: np.ndarray, sizes: np.ndarray) -> "_Ridge | None":
+    """None if there are no covariates, or too few groups to learn from."""
+    return _Ridge(covariates, sizes) if covariates.size and len(sizes) >= _GROUPS_FOR_REGRESSION else None
 
 
 class _Ridge:

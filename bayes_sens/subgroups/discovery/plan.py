@@ -10,9 +10,19 @@ import numpy as np
 
 from bayes_sens.subgroups.bounds.exact import largest_chance
 from bayes_sens.subgroups.discovery.evidence import GroupEvidence
+from bayes_sens.subgroups.discovery.screen import SLACK
 
-METHODS = ("auto", "calibrated", "screening", "bh", "bh-m", "storey-m", "bh-wilcoxon", "p-screening")
-FEW_GROUPS = 5  # below which there are too few to estimate how many are null, or to screen
+METHODS = (
+    "auto",
+    "calibrated",
+    "screening",
+    "bh",
+    "bh-m",
+    "storey-m",
+    "weighted-m",
+    "bh-wilcoxon",
+    "p-screening",
+)
 
 
 @dataclass(frozen=True)
@@ -34,18 +44,26 @@ class Request:
 
 @dataclass(frozen=True)
 class Tuning:
-    """`k` signs of each group are hidden, and they count as positive at a p-value of `cutoff`."""
+    """A group is positive at a p-value of `cutoff`. The signs of the `hidden` sets, up to `k` a group, are tested."""
 
     method: str
-    k: int | None = None
     cutoff: float = np.nan
+    k: int | None = None
+    hidden: np.ndarray | None = None
 
 
 def choose_plan(evidence: GroupEvidence, request: Request) -> Tuning:
     method = request.method
-    if method == "auto":
-        m_test = "bh-m" if evidence.n_groups < FEW_GROUPS else "storey-m"
-        method = m_test if request.k is None and _speak_for_themselves(evidence, request) else "calibrated"
+    if method == "auto" and request.k is not None:
+        method = "calibrated"
+    if method == "auto" and evidence.n_groups == 1:
+        method = "bh-m"
+    if method in ("auto", "calibrated") and request.k is None and _all_must_agree(evidence, request):
+        return _fewest_signs(evidence, request)
+    if method in ("auto", "weighted-m"):
+        least = np.median(evidence.scores.least_p(request.gamma)) * (1 + request.two_sided)
+        cutoff = max(request.fdr * np.clip(evidence.n_groups / 8, 1, 3), least * 1.0001)
+        return Tuning("weighted-m", float(min(cutoff, 0.5)))
     if method not in ("calibrated", "screening"):
         return Tuning(method)
     n_signs = evidence.per_group(evidence.revealed.has_sign).astype(int)
@@ -63,33 +81,35 @@ def choose_plan(evidence: GroupEvidence, request: Request) -> Tuning:
         k = largest
     # One sign, or a bare vote among ties, cannot use a cutoff beyond its least p-value.
     graded = k > 1 and (method == "calibrated" or bool((evidence.revealed.odds == 1).all()))
-    return Tuning(method, k, _cutoff(evidence, request, k, graded))
+    hidden = evidence.largest(1.0, k)
+    return Tuning(method, _cutoff(evidence, request, hidden, graded), k, hidden)
 
 
-def _speak_for_themselves(evidence: GroupEvidence, request: Request) -> bool:
-    """Whether the groups' M-tests can reach far enough below the level that a lone discovery needs.
-
-    Screening gains most where that is hard, under a large Gamma, and where covariates can order many groups.
-    """
-    scores, gamma = evidence.bound.scores, request.gamma
-    tops = [(ordered >= ordered[0] - 1e-9).mean(axis=0) for ordered in scores.ordered]
-    reach = scores.per_group(
-        [np.log1p((1 - top) / (gamma * top)) for top in tops]
-    )  # -log of the least p-value
-    needed = np.log(evidence.n_groups * (1 + request.two_sided) / request.fdr)
-    room = np.average(reach, weights=np.bincount(evidence.group)) - needed
-    pairs = len(evidence.rows) < 2.3 * len(evidence.sets)
-    informed = evidence.n_groups >= 50 and evidence.covariates.size > 0
-    # Signs would ignore the fit of a coarse outcome, and the sizes of a binary one's gaps say little.
-    plain = (evidence.coarse and evidence.bound.adjusted.any()) or (evidence.bound.exact.any() and not pairs)
-    if plain or evidence.n_groups < FEW_GROUPS:
-        return room > 1 or evidence.n_groups == 1
-    return room > (2 + 25 * np.log(gamma) ** 2) * (4 if informed else 1)
+def _all_must_agree(evidence: GroupEvidence, request: Request) -> bool:
+    """Whether a typical group's test can pass only if all its sets agree, and signs say as much as scores would."""
+    by_scores = -np.log(evidence.scores.least_p(request.gamma).clip(1e-300))
+    by_signs = -evidence.per_group(
+        evidence.revealed.has_sign * np.log(largest_chance(evidence.revealed.odds, request.gamma))
+    )
+    scores, signs = np.average([by_scores, by_signs], axis=1, weights=np.bincount(evidence.group))
+    limit = 4.3 if request.two_sided else 4 if evidence.widens(1) else 3
+    return bool(scores < limit and signs > 0.85 * scores)
 
 
-def _cutoff(evidence: GroupEvidence, request: Request, k: int, graded: bool) -> float:
+def _fewest_signs(evidence: GroupEvidence, request: Request) -> Tuning:
+    """Hide only as many signs as let a tenth of the groups pass screening. The others do more good in the order."""
+    odds = evidence.revealed.odds
+    cost = -np.log(largest_chance(np.maximum(odds, 1 / odds) if request.two_sided else odds, request.gamma))
+    kappa = request.fdr * np.clip(evidence.n_groups / 10, 1, 7)
+    wanted = min(kappa / (1 + kappa), request.chance)
+    hidden = evidence.largest(cost, -np.log(wanted))
+    least = np.exp(-evidence.per_group(hidden * cost))
+    cutoff = least[least <= wanted * SLACK].max(initial=0) or min(least.min(), request.chance)
+    return Tuning("calibrated", float(cutoff), int(evidence.per_group(hidden).max()), hidden)
+
+
+def _cutoff(evidence: GroupEvidence, request: Request, hidden: np.ndarray, graded: bool) -> float:
     """Strict, so that one group can pass screening alone; looser where signs are few and groups are many."""
-    hidden = evidence.largest(k)
     log_least = evidence.per_group(hidden * np.log(largest_chance(evidence.revealed.odds, request.gamma)))
     least = np.exp(log_least[log_least < 0]) if hidden.any() else np.zeros(1)  # each group's least p-value
     # Where a few signs are hidden, most groups must be able to reach it. Where all are, the larger groups must.

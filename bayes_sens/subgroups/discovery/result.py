@@ -47,7 +47,7 @@ class Discovery(Displayed):
     notes
         What was dropped for missing values.
     method, k, cutoff, kappa
-        The method that ran; the signs hidden in each group; the p-value up to which a group counts as
+        The method that ran; the most signs hidden in a group; the p-value up to which a group counts as
         positive; and the odds of that under the null. None or NaN where a method has no such setting.
     guaranteed
         Whether the method provably holds the false discovery rate at this `gamma`.
@@ -80,8 +80,9 @@ class Discovery(Displayed):
         `effect`, `ci_low`, `ci_high`, `treated_mean`, `control_mean`
             The treated units' mean outcome less their controls', with a 95% t interval that assumes no hidden
             bias. For a binary outcome, `risk_difference` repeats it.
-        `p_value`, `direction`, `screening_rank`, `selected`, `verdict`, `note`
-            The test. Rank 1 is the first group to be dropped.
+        `p_value`, `direction`, `screening_rank`, `weight`, `selected`, `verdict`, `note`
+            The test. Rank 1 is the first group that screening drops. Under "weighted-m", a group with twice the
+            weight may have about twice the p-value; weights average 1.
         `sensitivity_value`
             The Gamma at which the group's own `rosenbaum_test` is lost at the 5% level.
         `max_smd`, `least_balanced`

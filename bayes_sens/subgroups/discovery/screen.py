@@ -22,12 +22,15 @@ def screen(sign: np.ndarray, order: np.ndarray, kappa: float, fdr: float) -> tup
     return left, bool(passes[stop])
 
 
-def calibrate(
-    p_value: np.ndarray, sign: np.ndarray, left: np.ndarray, cutoff: float, fdr: float
-) -> np.ndarray:
-    """Select among the positives left, up to the largest r with p_(r) <= fdr (1 - cutoff) r / (1 + negatives)."""
-    candidates = left & (sign > 0)
-    ordered = np.sort(p_value[candidates])
-    step = fdr * (1 - cutoff) / (1 + np.count_nonzero(left & (sign < 0)))
-    passing = ordered[ordered <= step * np.arange(1, len(ordered) + 1) * SLACK]
-    return candidates & (p_value <= passing.max(initial=-1.0))
+def calibrate(p_value: np.ndarray, weight: np.ndarray, cutoff: float, fdr: float) -> np.ndarray:
+    """Benjamini-Hochberg among the groups with a weight and a p-value up to `cutoff`, the positives.
+
+    A group's step is fdr (1 - cutoff) w / (w + the weight of the negatives).
+    """
+    positive = p_value <= cutoff + 1e-10
+    candidates, steps = positive & (weight > 0), np.full(len(weight), np.inf)
+    steps[candidates] = (
+        p_value[candidates] * (1 + weight @ ~positive / weight[candidates]) / fdr / (1 - cutoff)
+    )
+    ordered = np.sort(steps)
+    return steps <= ordered[ordered <= np.arange(1, len(steps) + 1) * SLACK].max(initial=-1.0)

@@ -70,8 +70,8 @@ def discover(
         Columns that the tree may split on. The tests are of what a fit on them, blind to treatment, leaves of the
         outcome. They also inform the order of screening, and each group's balance is given on them.
     method
-        "bh-m", "storey-m", "calibrated", "screening" or "bh"; "auto", which chooses by the design; or the
-        baselines "bh-wilcoxon" and "p-screening". The last has no guarantee for `gamma` above 1.
+        "weighted-m", "bh-m", "storey-m", "calibrated", "screening" or "bh"; "auto", which chooses by the
+        design; or the baselines "bh-wilcoxon" and "p-screening". The last has no guarantee for `gamma` above 1.
     alternative
         "greater", "less" or "two-sided".
     null_effect

@@ -13,6 +13,7 @@ from bayes_sens.subgroups.discovery.mask import trimmed
 from bayes_sens.subgroups.discovery.order import screening_order
 from bayes_sens.subgroups.discovery.plan import Request, Tuning, choose_plan
 from bayes_sens.subgroups.discovery.screen import SLACK, calibrate, screen
+from bayes_sens.subgroups.discovery.weights import weighted_tests
 
 _WEIGHT_LEVELS = 16
 _RANK_LEVELS = 100
@@ -28,6 +29,7 @@ class Selection:
     direction: np.ndarray
     kappa: float = np.nan
     order: np.ndarray | None = None
+    weight: np.ndarray | float = np.nan
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,10 @@ def _run(evidence: GroupEvidence, request: Request) -> Selection:
         return _screen_signs(evidence, request, plan)
     if plan.method == "p-screening":
         return _screen_p_values(evidence, request, plan)
+    if plan.method == "weighted-m":
+        p_value, direction, weight = weighted_tests(evidence, request.gamma, request.two_sided, plan.cutoff)
+        selected = calibrate(p_value, weight, plan.cutoff, request.fdr)
+        return Selection(plan, selected, p_value, direction, weight=weight / (weight.mean() or 1.0))
     if plan.method in ("bh-m", "storey-m"):
         p_value = np.minimum(
             worst_tails(evidence.bound.leading, request.gamma) * (1 + request.two_sided), 1.0
@@ -80,15 +86,16 @@ def _run(evidence: GroupEvidence, request: Request) -> Selection:
     else:
         votes = _signs(evidence) if plan.method == "bh" else _signed_ranks(evidence)
         p_value, direction = _p_values(evidence, votes, request.gamma, request.two_sided)
-    if plan.method == "storey-m":  # calibration with no screening, and a cutoff of the rate itself
-        sign, left = np.where(p_value <= request.fdr, 1, -1), np.ones(evidence.n_groups, dtype=bool)
-        return Selection(plan, calibrate(p_value, sign, left, request.fdr, request.fdr), p_value, direction)
+    if plan.method == "storey-m":
+        selected = calibrate(p_value, np.ones(evidence.n_groups), request.fdr, request.fdr)
+        return Selection(plan, selected, p_value, direction)
     return Selection(plan, stats.false_discovery_control(p_value) <= request.fdr * SLACK, p_value, direction)
 
 
 def _screen_signs(evidence: GroupEvidence, request: Request, plan: Tuning) -> Selection:
     group, calibrated, signs = evidence.group, plan.method == "calibrated", _signs(evidence)
-    hidden = evidence.largest(plan.k)
+    hidden = plan.hidden
+    assert hidden is not None
 
     # A direction of 0 leaves both open, at the price of a doubled p-value.
     direction = np.ones(evidence.n_groups, dtype=int)
@@ -114,7 +121,7 @@ def _screen_signs(evidence: GroupEvidence, request: Request, plan: Tuning) -> Se
     sign = np.where(p_value <= cutoff + 1e-10, 1, -1) * takes_part
     left, passed = screen(sign, order, kappa, request.fdr)
     selected = (
-        calibrate(p_value, sign, left, cutoff, request.fdr) if calibrated else left & (sign > 0) & passed
+        calibrate(p_value, 1.0 * left, cutoff, request.fdr) if calibrated else left & (sign > 0) & passed
     )
     return Selection(replace(plan, cutoff=cutoff), selected, p_value, direction * side, kappa, order)
 

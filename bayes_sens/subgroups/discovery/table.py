@@ -34,6 +34,7 @@ def group_table(
         "p_value": found.p_value,
         "direction": np.where(side * found.direction > 0, "greater", "less"),
         "screening_rank": pd.array(ranks, dtype="Int64"),
+        "weight": found.weight,
         "selected": found.selected,
         "verdict": np.where(found.selected, "selected", "not selected"),
         "note": np.where(found.selected, "effect not adjusted for selection", ""),

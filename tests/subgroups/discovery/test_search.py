@@ -178,7 +178,7 @@ def test_tiny_groups_decide_neither_the_method_nor_kappa():
     group = np.repeat(np.arange(12), [1] * 2 + [10] * 4 + [40] * 6)
     data = pairs(np.arange(1, len(group) + 1), group)
     found = discover(data, **GIVEN)
-    assert (found.method, found.random_seed) == ("storey-m", 1)
+    assert (found.method, found.random_seed) == ("weighted-m", 1)
     assert discover(data, **GIVEN, method="screening").selected == list(range(2, 12))
 
 

@@ -34,7 +34,7 @@ def test_screening_and_calibration_hold_the_fdr_over_every_outcome(n_active):
         p_value = np.r_[levels[outcome], np.zeros(n_active)]
         sign = np.where(p_value <= cutoff, 1, -1)
         left, passed = screen(sign, order, cutoff / (1 - cutoff), fdr)
-        selected = np.array([left & (sign > 0) & passed, calibrate(p_value, sign, left, cutoff, fdr)])
+        selected = np.array([left & (sign > 0) & passed, calibrate(p_value, 1.0 * left, cutoff, fdr)])
         assert (selected[0] <= selected[1]).all()
         chance = np.diff(levels, prepend=0)[outcome].prod()
         rates += chance * selected[:, :n_null].sum(axis=1) / np.maximum(selected.sum(axis=1), 1)
@@ -68,7 +68,17 @@ def test_the_guarantee_ends_where_bias_exceeds_gamma():
     assert repeated(lambda rng: trial(Design(gamma=1, bias=3, active=0), rng), 10).fdr.mean() > 0.5
 
 
-@pytest.mark.parametrize("design", [Design(200, 5, 2, 2), Design(10, 80, 0.25, 1, controls=5)])
+@pytest.mark.parametrize(
+    "design",
+    [
+        Design(200, 5, 2, 2),
+        Design(10, 80, 0.25, 1, controls=5),
+        Design(50, 7, 3, 3, bias=1, controls=5, outcome="binary"),
+        Design(100, 15, 2.5, 1, outcome="prevented"),
+        Design(40, 25, 0.6, 1, spread=0.6),
+    ],
+    ids=["tiny", "large", "few-signs", "prevented", "uneven-noise"],
+)
 def test_auto_keeps_up_with_the_best_method_in_opposite_designs(design):
     runs = repeated(lambda rng: trial(design, rng, ("storey-m", "calibrated")), 25)
     behind = runs.filter(like="power ").sub(runs.power, axis=0)
@@ -78,10 +88,9 @@ def test_auto_keeps_up_with_the_best_method_in_opposite_designs(design):
 
 def test_storeys_method_is_benjamini_hochberg_over_the_estimated_number_of_null_groups():
     data = simulate(Design(200, 40, 0.4, 1, active=0.5), np.random.default_rng(1))
-    found, plain = (discover(data, **COLUMNS, group="group", method=m) for m in ("auto", "bh-m"))
+    found, plain = (discover(data, **COLUMNS, group="group", method=m) for m in ("storey-m", "bh-m"))
     p = plain.table.p_value
     null_share = (1 + (p > FDR).sum()) / (1 - FDR) / len(p)
-    assert found.method == "storey-m"
     assert found.table.selected.equals((stats.false_discovery_control(p) * null_share <= FDR) & (p <= FDR))
     assert set(plain.selected) < set(found.selected)
 
