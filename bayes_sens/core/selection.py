@@ -126,15 +126,21 @@ class Fit:
         products = root.T @ gram(self.regressor.design, variance) @ root
         return root, products, score, variance, (self.design.weight * self.link)[rows]
 
-    def tests(self, parts: Sequence[np.ndarray], cluster: np.ndarray | None) -> np.ndarray:
-        """Return the score statistic for adding each set of columns, and its degrees of freedom."""
+    def tests(self, terms: Sequence[Term], cluster: np.ndarray | None) -> np.ndarray:
+        """Return the score statistic for adding each term, and its degrees of freedom."""
+        batches = _batches(terms, len(self.matrix))
+        return np.vstack(
+            [np.empty((0, 2)), *(self.tests_of(list(map(columns_of, b)), cluster) for b in batches)]
+        )
+
+    def tests_of(self, parts: Sequence[np.ndarray], cluster: np.ndarray | None) -> np.ndarray:
         found, room = np.zeros((len(parts), 2)), self.response.room - self.design.ends[-1]
         if not (tested := [i for i, part in enumerate(parts) if part.shape[1] <= room]):
             return found
         columns, own = np.vstack([self.response.of(parts[i]).T for i in tested]), self.regressor.design
         root, products, score, variance, slope = self._tested
         moments: Any = 0.0
-        for rows in pieces(len(own), len(columns)):
+        for rows in pieces(len(own), 3 * len(columns)):
             moments += (
                 np.vstack([columns[:, rows] * slope[rows], columns[:, rows] * variance[rows], score[rows]])
                 @ own[rows]
@@ -176,13 +182,13 @@ def select_terms(
         """Return the terms that pass, each with its best statistic over the critical value."""
         ratios: dict[Term, float] = {}
         for by, group in groupby(levels, lambda term: shared.issuperset(names_in(term))):
-            while terms := list(islice(group, 1 + TESTED_AT_ONCE // len(design.weight))):
+            for terms in _batches(list(group), len(design.weight)):
                 parts, level = (
                     list(map(columns_of, terms)),
                     np.array([levels[term] for term in terms]) / len(fits),
                 )
                 tests = [
-                    np.sum([fit.tests(parts, cluster if by else None) for fit in each], 0) for each in fits
+                    np.sum([fit.tests_of(parts, cluster if by else None) for fit in each], 0) for each in fits
                 ]
                 statistic, df = np.transpose(tests, (2, 0, 1))
                 ratios.update(zip(terms, (statistic / chdtri(df.clip(1), level)).max(axis=0), strict=True))
@@ -207,6 +213,11 @@ def select_terms(
         if design is before:
             break
     return design, fits
+
+
+def _batches(terms: Sequence[Term], rows: int) -> list[Sequence[Term]]:
+    size = 1 + TESTED_AT_ONCE // rows
+    return [terms[start : start + size] for start in range(0, len(terms), size)]
 
 
 def _is_of_clusters(design: Design, name: str, cluster: np.ndarray | None) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayes_sens.core.columns import Covariate, is_whole, label
-from bayes_sens.core.regression import gram, widths_of
+from bayes_sens.core.regression import gram, pieces, widths_of
 from bayes_sens.core.strata import group_rows
 
 MAX_COLUMNS = 200  # of one term
@@ -118,11 +118,7 @@ class Design:
             values = self.covariates[main.names[0]].values
             if values is None:
                 continue
-            yield self._factor(main.names, main.columns**2, "the square of {}")
-            if (least := values.min()) > 0:
-                yield self._factor(main.names, np.log(values)[:, None], "the log of {}")
-            elif np.average(values == least, weights=self.weight) > SPIKE:
-                yield self._factor(main.names, (values == least)[:, None], f"{{}} at {label(least)}")
+            yield from self.curves(main)
             yield from self.spline(main.names[0], KNOTS[0])
             if is_whole(values):
                 yield from self._levels(
@@ -133,23 +129,36 @@ class Design:
             cell, _ = group_rows(list(categories.values()), len(self.weight))
             yield from self._levels(list(categories), cell, "the cells of {}")
 
+    def curves(self, main: Factor) -> Iterator[Factor]:
+        """Offer a continuous covariate's forms of one column."""
+        if (values := self.covariates[main.names[0]].values) is None:
+            return
+        yield self._factor(main.names, main.columns**2, "the square of {}")
+        if (least := values.min()) > 0:
+            yield self._factor(main.names, np.log(values)[:, None], "the log of {}")
+        elif self._share @ (values == least) > SPIKE:
+            yield self._factor(main.names, (values == least)[:, None], f"{{}} at {label(least)}")
+
     def spline(self, name: str, knots: int) -> Iterator[Factor]:
         """Offer a natural cubic spline with knots at quantiles, which crowd into the tails, unless they tie."""
         x = self.mains[list(self.covariates).index(name)].columns[:, 0]
-        step = 1 + len(x) // 100_000
+        step = 1 + len(x) // 25_000
         edge = 0.05 / knots
         shares = np.sin(np.linspace(0, np.pi / 2, knots)) ** 2
         shares = shares.clip(edge, 1 - edge) - 1e-12
-        at = np.unique(np.quantile(x[::step], shares, weights=self.weight[::step], method="inverted_cdf"))
+        order = step * np.argsort(x[::step])
+        below = self.weight[order].cumsum()
+        at = np.unique(x[order[np.searchsorted(below, shares * below[-1])]])
         if len(at) > 2:
-            beyond = np.maximum(x - at[:, None], 0)
-            cubes = beyond * beyond * beyond
-            slopes = (cubes[:-1] - cubes[-1]) / (at[-1] - at[:-1, None])
-            columns = slopes[:-1] - slopes[-1]
-            variance, axes = np.linalg.eigh(gram(columns.T, self._share, columns @ self._share))
-            yield self._factor(
-                [name], (axes[:, variance > 1e-13 * variance[-1]].T @ columns).T, "a spline of {}"
-            )
+            slopes = np.c_[np.eye(len(at) - 1), -np.ones(len(at) - 1)] / (at[-1] - at[:-1, None])
+            columns = np.empty((len(at) - 2, len(x)))
+            for rows in pieces(len(x), 4 * len(at)):
+                beyond = np.maximum(x[rows] - at[:, None], 0)
+                columns[:, rows] = (slopes[:-1] - slopes[-1]) @ (beyond * beyond * beyond)
+            columns -= (columns @ self._share)[:, None]
+            variance, axes = np.linalg.eigh(gram(columns.T, self._share))
+            kept = variance > 1e-13 * variance[-1]
+            yield Factor((name,), ((axes[:, kept] / np.sqrt(variance[kept])).T @ columns).T, "a spline of {}")
 
     def step(self, name: str, scores: Sequence[tuple[np.ndarray, np.ndarray]]) -> Iterator[Factor]:
         """Offer the threshold at which some models' scores, each given with its variances, differ most."""

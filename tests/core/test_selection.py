@@ -129,7 +129,7 @@ def test_the_score_test_is_wooldridges_robust_one():
     model = Response(one > 0, y, False, one, one).fit(Design({"x": Covariate("x", values=x)}, one))
     rest = [column - np.polyval(np.polyfit(x, column, 1), x) for column in (y, *new.T)]
     expected = 300 - np.linalg.lstsq(np.transpose(rest[1:]) * rest[0][:, None], one)[1][0]
-    np.testing.assert_allclose(model.tests([x[:, None], new], None), [[0, 0], [expected, 2]])
+    np.testing.assert_allclose(model.tests_of([x[:, None], new], None), [[0, 0], [expected, 2]])
 
 
 @pytest.mark.parametrize("binary", [False, True])

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from bayes_sens.core.columns import Covariate
 from bayes_sens.core.regression import design_matrix, fit_regression
 from bayes_sens.core.selection import Fit, Response, select_terms
-from bayes_sens.core.terms import Design, Term, columns_of, names_in, width
+from bayes_sens.core.terms import Design, Term, names_in, width
 
 CERTAIN = 30.0  # added to the logit of a level that holds one arm, where the fit would be infinite
 HINT = 0.2  # the p-value at which a simple term joins the score
@@ -53,15 +53,14 @@ def _with_hints(fit: Fit) -> Fit:
     design = fit.design
     curved = {term[0].names for term in design.added if len(term) == 1}
     curves: list[Term] = [
-        (form,) for form in design.forms() if width((form,)) == 1 and form.names not in curved
+        (form,) for main in design.mains if main.names not in curved for form in design.curves(main)
     ]
     pairs = [pair for pair in design.pairs() if width(pair) == 1]
     hinted = {
         term: statistic
         for family in (curves, pairs if len(pairs) <= FEW_PAIRS else [])
-        for term in family
-        if chdtrc(1, statistic := fit.tests([columns_of(term)], None)[0, 0])
-        < min(HINT, NEEDLESS / len(family))
+        for term, (statistic, _) in zip(family, fit.tests(family, None), strict=True)
+        if chdtrc(1, statistic) < min(HINT, NEEDLESS / len(family))
     }
     taken = set()
     for term in sorted(hinted, key=hinted.__getitem__, reverse=True):

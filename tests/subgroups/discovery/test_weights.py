@@ -18,7 +18,7 @@ def test_uneven_weights_hold_the_fdr_over_every_outcome(n_active):
         selected = calibrate(np.r_[levels[outcome], np.zeros(n_active)], weight, cutoff, fdr)
         assert not selected[4]
         rate += np.diff(levels, prepend=0)[outcome].prod() * selected[:5].sum() / max(selected.sum(), 1)
-    assert fdr / 2 < rate <= fdr
+    assert fdr * weight[:5].sum() / weight.sum() / 2 < rate <= fdr  # and uses much of the null groups' share
 
 
 @pytest.mark.parametrize("alternative", ["greater", "two-sided"])
