@@ -20,7 +20,6 @@ LEVEL = 0.05  # for each of: forms of one covariate, pairs, and longer products
 THRESHOLDS = 100  # as many tests as the search for one is taken to be
 MAX_ADDED = 30
 SHORTLIST = 24  # products that are tested in full in a round
-TESTED_AT_ONCE = 100_000  # rows times terms
 ALL_TRIPLES = 50_000_000  # rows times columns of all the pairs, up to which every triple is screened
 
 
@@ -128,37 +127,32 @@ class Fit:
 
     def tests(self, terms: Sequence[Term], cluster: np.ndarray | None) -> np.ndarray:
         """Return the score statistic for adding each term, and its degrees of freedom."""
-        batches = _batches(terms, len(self.matrix))
-        return np.vstack(
-            [np.empty((0, 2)), *(self.tests_of(list(map(columns_of, b)), cluster) for b in batches)]
-        )
-
-    def tests_of(self, parts: Sequence[np.ndarray], cluster: np.ndarray | None) -> np.ndarray:
-        found, room = np.zeros((len(parts), 2)), self.response.room - self.design.ends[-1]
-        if not (tested := [i for i, part in enumerate(parts) if part.shape[1] <= room]):
+        found, room = np.zeros((len(terms), 2)), self.response.room - self.design.ends[-1]
+        if not (tested := {i: term for i, term in enumerate(terms) if width(term) <= room}):
             return found
-        columns, own = np.vstack([self.response.of(parts[i]).T for i in tested]), self.regressor.design
         root, products, score, variance, slope = self._tested
-        moments: Any = 0.0
-        for rows in pieces(len(own), 3 * len(columns)):
+        parts = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(width, tested.values())]))]
+        own, index = self.regressor.design, self.response.index
+        moments, fitted = np.zeros((parts[-1].stop, 2 * own.shape[1] + 1)), score @ own @ root
+        plains = [np.zeros((width(term),) * 2) for term in tested.values()]
+        for rows in pieces(len(own), len(moments)):
+            chosen = rows if isinstance(index, slice) else index[rows]
+            columns = np.vstack([columns_of(term, chosen).T for term in tested.values()])
             moments += (
-                np.vstack([columns[:, rows] * slope[rows], columns[:, rows] * variance[rows], score[rows]])
-                @ own[rows]
+                columns @ np.vstack([score[rows], own[rows].T * slope[rows], own[rows].T * variance[rows]]).T
             )
+            columns *= np.sqrt(variance[rows])
+            for plain, part in zip(plains, parts, strict=True):
+                plain += columns[part] @ columns[part].T
         # The columns count by what is left of them after their regression on the features.
-        explained, shared, [fitted] = np.split(moments @ root, [len(columns), -1])
-        scores, excess = columns @ score - explained @ fitted, explained @ products - shared
-        for i, ends in zip(
-            tested, pairwise(np.cumsum([0, *(parts[i].shape[1] for i in tested)])), strict=True
-        ):
-            plain = gram(columns[part := slice(*ends)].T, variance)
+        explained, shared = (half @ root for half in np.hsplit(moments[:, 1:], 2))
+        scores, excess = moments[:, 0] - explained @ fitted, explained @ products - shared
+        for (i, term), plain, part in zip(tested.items(), plains, parts, strict=True):
             if cluster is None:
                 information = plain + explained[part] @ excess[part].T - shared[part] @ explained[part].T
             else:
-                left = columns[part] - explained[part] @ root.T @ own.T
-                sums = np.array(
-                    [np.bincount(cluster[self.response.index], score * column) for column in left]
-                )
+                left = columns_of(term, index).T - explained[part] @ root.T @ own.T
+                sums = np.array([np.bincount(cluster[index], score * column) for column in left])
                 information = sums @ sums.T
             values, axes = np.linalg.eigh(information)
             kept = values > 1e-8 * plain.max()
@@ -182,16 +176,11 @@ def select_terms(
         """Return the terms that pass, each with its best statistic over the critical value."""
         ratios: dict[Term, float] = {}
         for by, group in groupby(levels, lambda term: shared.issuperset(names_in(term))):
-            for terms in _batches(list(group), len(design.weight)):
-                parts, level = (
-                    list(map(columns_of, terms)),
-                    np.array([levels[term] for term in terms]) / len(fits),
-                )
-                tests = [
-                    np.sum([fit.tests_of(parts, cluster if by else None) for fit in each], 0) for each in fits
-                ]
-                statistic, df = np.transpose(tests, (2, 0, 1))
-                ratios.update(zip(terms, (statistic / chdtri(df.clip(1), level)).max(axis=0), strict=True))
+            terms = list(group)
+            level = np.array([levels[term] for term in terms]) / len(fits)
+            tests = [np.sum([fit.tests(terms, cluster if by else None) for fit in each], 0) for each in fits]
+            statistic, df = np.transpose(tests, (2, 0, 1))
+            ratios.update(zip(terms, (statistic / chdtri(df.clip(1), level)).max(axis=0), strict=True))
         return {term: ratios[term] for term in levels if ratios[term] > 1}
 
     while len(design.added) < MAX_ADDED:
@@ -213,11 +202,6 @@ def select_terms(
         if design is before:
             break
     return design, fits
-
-
-def _batches(terms: Sequence[Term], rows: int) -> list[Sequence[Term]]:
-    size = 1 + TESTED_AT_ONCE // rows
-    return [terms[start : start + size] for start in range(0, len(terms), size)]
 
 
 def _is_of_clusters(design: Design, name: str, cluster: np.ndarray | None) -> bool:

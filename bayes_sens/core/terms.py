@@ -31,10 +31,11 @@ class Factor:
 Term = tuple[Factor, ...]  # their product
 
 
-def columns_of(term: Term, rows: slice = slice(None)) -> np.ndarray:
-    return reduce(
-        lambda a, b: (a.T[:, None] * b.T).reshape(-1, len(a)).T, (factor.columns[rows] for factor in term)
+def columns_of(term: Term, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+    taken = (
+        f.columns.T[:, rows] if isinstance(rows, slice) else f.columns.T.take(rows, axis=1) for f in term
     )
+    return reduce(lambda a, b: (a[:, None] * b).reshape(-1, a.shape[1]), taken).T
 
 
 def width(term: Term) -> int:

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from bayes_sens.core.columns import Covariate
 from bayes_sens.core.selection import Response
-from bayes_sens.core.terms import Design
+from bayes_sens.core.terms import Design, Factor
 from tests.study.tables import fit, near
 
 
@@ -129,7 +129,8 @@ def test_the_score_test_is_wooldridges_robust_one():
     model = Response(one > 0, y, False, one, one).fit(Design({"x": Covariate("x", values=x)}, one))
     rest = [column - np.polyval(np.polyfit(x, column, 1), x) for column in (y, *new.T)]
     expected = 300 - np.linalg.lstsq(np.transpose(rest[1:]) * rest[0][:, None], one)[1][0]
-    np.testing.assert_allclose(model.tests_of([x[:, None], new], None), [[0, 0], [expected, 2]])
+    terms = [(Factor(("x",), columns),) for columns in (x[:, None], new)]
+    np.testing.assert_allclose(model.tests(terms, None), [[0, 0], [expected, 2]])
 
 
 @pytest.mark.parametrize("binary", [False, True])
