@@ -1,4 +1,4 @@
-"""Plant an effect in real data, and see whether the tree names its modifier. Then count how often two seeds agree.
+"""Plant an effect in real data, and see whether the tree names its modifier. Then try given groups.
 
 python benchmarks/real_subgroups.py PENSION RHC [--runs 100]
 
@@ -35,6 +35,29 @@ def planted(pairs, covariates, outcome, modifier, level, with_effect, rng):
     }
 
 
+def given_groups(pairs, covariates, outcome, groups, with_effect, rng):
+    """The power of the default and of the plain method, with an effect in a random third of the groups."""
+    data = pairs.assign(
+        group=pairs.groupby("set")[groups].transform("first").astype(str).agg(" ".join, axis=1)
+    )
+    z = rng.permuted(np.tile([True, False], (len(pairs) // 2, 1)), axis=1).ravel()
+    labels = data.group.unique()
+    affected = data.group.isin(rng.choice(labels, len(labels) // 3, replace=False))
+    data = data.assign(z=z, y=data[outcome].mask(z & affected, with_effect(data[outcome], rng)))
+    columns = {
+        "treatment": "z",
+        "outcome": "y",
+        "matched_set": "set",
+        "covariates": covariates,
+        "group": "group",
+    }
+    power = {
+        method: data.group[affected].isin(discover(data, **columns, method=method).selected).mean()
+        for method in ("auto", "bh-m")
+    }
+    return power | {"gain": power["auto"] - power["bh-m"]}
+
+
 def agreement(patients, group, gamma):
     """The share of pairs of 20 seeds, each given to both `match` and `discover`, that select the same groups."""
     selections = []
@@ -60,9 +83,28 @@ def main():
         "401(k), +8,000 with a defined-benefit plan": (savers, PENSION, "net_tfa", "db", 1, richer),
         "RHC, a quarter of surviving women die": (patients, RHC, "death_d30", "sex", "Female", frailer),
     }
-    for name, design in designs.items():
+    tenth, poorer = pd.qcut(savers["inc"], 10, labels=False), lambda y, rng: y + 4000
+    designs = {name: (planted, *design) for name, design in designs.items()} | {
+        "401(k) by income and marriage, +4,000": (
+            given_groups,
+            savers.assign(tenth=tenth),
+            PENSION,
+            "net_tfa",
+            ["tenth", "marr"],
+            poorer,
+        ),
+        "RHC by disease and sex, a quarter die": (
+            given_groups,
+            patients,
+            RHC,
+            "death_d30",
+            ["category", "sex"],
+            frailer,
+        ),
+    }
+    for name, (run, *design) in designs.items():
         rng = np.random.default_rng(1)
-        runs = pd.DataFrame([planted(*design, rng) for _ in range(options.runs)], dtype=float)
+        runs = pd.DataFrame([run(*design, rng) for _ in range(options.runs)], dtype=float)
         print(name, runs.agg(["mean", "sem"]).T.round(3).to_string(), sep="\n", flush=True)
     for group, gamma in ("category", 1), ("insurance_class", 1), ("income", 1.1):
         print(f"RHC 1:2 by {group}, Gamma {gamma}:", *agreement(pd.read_csv(options.rhc), group, gamma))

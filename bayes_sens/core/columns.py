@@ -43,7 +43,7 @@ def require_columns(data: pd.DataFrame, names: Iterable[Hashable]) -> None:
             near = [known[key] for key in difflib.get_close_matches(label_key(name), known)]
             hint = f"Did you mean {listing(near)}?" if near else f"The data has: {listing(data.columns, 30)}."
             raise ValueError(f"No column named {name!r}. {hint}")
-        if data[name].ndim > 1:
+        if not data.columns.is_unique and data[name].ndim > 1:
             raise ValueError(f"Several columns are named {name!r}. Rename or drop all but one.")
 
 
@@ -57,7 +57,7 @@ def complete_rows(
     require_columns(data := as_frame(data), names)
     if missing is not None:
         choice("missing", missing, ("raise", "drop"))
-    counts = {name: count for name in names if (count := int(data[name].isna().sum()))}
+    counts = {name: count for name in names if (count := int(np.count_nonzero(pd.isna(data[name].array))))}
     if counts and missing != "drop":
         found = ", ".join(f"{count:,} in {name!r}" for name, count in counts.items())
         way = (
@@ -260,15 +260,20 @@ def as_date(days: float) -> str:
 
 def _with_zeros(column: pd.Series) -> pd.Series:
     wide = column.dtype.kind == "f" and column.dtype.itemsize == 8
-    return column.mask(odd, 0.0) if wide and (odd := column == SAS_ZERO).any() else column
+    return (
+        column.mask(odd, 0.0)
+        if wide and (odd := column.to_numpy(float, na_value=np.nan) == SAS_ZERO).any()
+        else column
+    )
 
 
 def refuse_identifier(column: pd.Series, categorical: bool = False) -> None:
     """Raise for labels that few rows share, and for whole numbers that only number the rows."""
-    head, kind = column.iloc[:5000], "O" if categorical else column.dtype.kind
+    kind = "O" if categorical else column.dtype.kind
     named = bool(re.search(IDENTIFIER_NAME, str(column.name)))
-    if len(head) < IDENTIFIER_ROWS or kind in "bmM" or (kind == "f" and not named):
+    if len(column) < IDENTIFIER_ROWS or kind in "bmM" or (kind == "f" and not named):
         return
+    head = column.iloc[:5000]
     if kind in "iuf":
         numbered = head.is_unique and column.is_unique and is_whole(values := numbers(column))
         numbered = numbered and (named or np.ptp(values) < 1.25 * len(column))
@@ -333,7 +338,7 @@ def treatment_indicator(column: pd.Series, treated: Any = None) -> np.ndarray:
 
 
 def _is_continuous(column: pd.Series) -> bool:
-    found = numbers(column.drop_duplicates())
+    found = pd.unique(numbers(column))
     return len(found) > MAX_INTEGER_LEVELS or bool((found % 1).any())
 
 

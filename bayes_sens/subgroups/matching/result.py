@@ -215,8 +215,9 @@ def unmatched_table(
     why[links[0]] = why[links[1]] = _REASONS.index(_LEANING)
     reason, treated = np.zeros(len(index), dtype=int), np.zeros(len(index), dtype=bool)
     reason[rows], treated[rows] = np.where(matched, -1, why), z
+    left = np.flatnonzero(reason >= 0)
     columns = {
-        "treated": pd.arrays.BooleanArray(treated, mask=reason == 0),
-        "reason": pd.Categorical.from_codes(reason, _REASONS),
+        "treated": pd.arrays.BooleanArray(treated[left], mask=reason[left] == 0),
+        "reason": pd.Categorical.from_codes(reason[left], _REASONS),
     }
-    return pd.DataFrame(columns, index=index)[reason >= 0]
+    return pd.DataFrame(columns, index=index[left])
