@@ -85,10 +85,16 @@ def scan(
     )
     if large and study.uncertainty:
         questions = [(task, prior) for task in tasks for prior in task.priors.values()]
-        table["p_wrong"] = [
-            known if task.noise else shortcut.p_wrong(study, task.problem, prior, p, settings.seed)
-            for (task, prior), p, known in zip(questions, table["p_reversal"], table["p_wrong"], strict=True)
-        ]
+
+        def p_wrong(row: Any) -> float:
+            task, prior = questions[row.Index]
+            return (
+                row.p_wrong
+                if task.noise
+                else shortcut.p_wrong(study, task.problem, prior, row.p_reversal, settings.seed)
+            )
+
+        table["p_wrong"] = workers.here(p_wrong, list(table.itertuples()), "Adding sampling error")
     groups = (
         table.groupby(["prior", "assumption"] if rank_within == "assumption" else "prior").ngroup().to_numpy()
     )

@@ -154,8 +154,8 @@ def replicated(
     named = list(dict.fromkeys(name for task in tasks for name in task.problem.cells.covariates))
     bootstrap = _Bootstrap(study, Replicates(study, named, count, tasks[0].settings.seed))
     exact = table[["bsv", "log_p_reversal", "mcse"]].to_numpy(float).reshape(len(tasks), -1, 3)
-    here, items = replace(workers, executor=None), list(zip(spaces, tasks, exact, strict=True))
-    values, modifiers = zip(*here.map(bootstrap.at_once, items, "Bootstrapping", "serial"), strict=True)
+    items = list(zip(spaces, tasks, exact, strict=True))
+    values, modifiers = zip(*workers.here(bootstrap.at_once, items, "Bootstrapping"), strict=True)
 
     left = [(i, np.flatnonzero(np.isnan(own[..., 0]).any(axis=1))) for i, own in enumerate(values)]
     left, failures, size = [(i, numbers) for i, numbers in left if len(numbers)], [], max(AT_ONCE // count, 1)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, Literal
 
@@ -51,11 +51,15 @@ class Workers:
                     bar.update(bar.task_ids[0], completed=len(results))
         return results
 
+    def here(self, function: Callable[[Any], Any], items: Sequence[Any], title: str) -> list[Any]:
+        """Apply in this thread a function that needs the study, which stays where it is."""
+        return replace(self, executor=None).map(function, items, title, "serial")
+
     def _results(self, tasks: Sequence[Callable[[], list[Any]]], size: int, local: Local) -> Any:
-        return _here(tasks, size, local) if self.executor is None else _submitted(self.executor, tasks)
+        return _locally(tasks, size, local) if self.executor is None else _submitted(self.executor, tasks)
 
 
-def _here(tasks: Sequence[Callable[[], list[Any]]], size: int, local: Local) -> Iterator[list[Any]]:
+def _locally(tasks: Sequence[Callable[[], list[Any]]], size: int, local: Local) -> Iterator[list[Any]]:
     started = time.thread_time()
     for done, task in enumerate(tasks):
         slow = time.thread_time() - started >= max(WARM_UP, SLOW_ITEM * size * done)

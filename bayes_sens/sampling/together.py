@@ -15,11 +15,11 @@ from bayes_sens.core.divergences import TINY, Divergence
 from bayes_sens.optimize.roots import falling_roots
 from bayes_sens.priors.laws import BetaLaw, DirichletLaw, NormalLaw
 from bayes_sens.sampling.tilted.dirichlet import gammas
+from bayes_sens.sampling.tilted.untilted import COMMON
 
 SCORES, MASSES = roots_hermitenorm(16)
 NEWTON_STEPS = 12
-SPARE = 3  # draws of shares for each that is wanted
-COMMON = 0.1  # the P(reversal) from which plain draws will do
+SPARE = 6  # draws of shares for each that is wanted, so that few rare reversals fall short
 NEAR_BSV, NEAR_LOG_P = 0.02, 0.1  # how near a saddlepoint must come to the first problem's own values
 VALUES_AT_ONCE = 2**19
 LEAST_ALPHA = 0.5  # below it a law is so skewed that neither method should be trusted
@@ -76,12 +76,14 @@ def _plain(
     """Reject from one set of risks. D from any centre is D from a half, plus what is linear in the risks."""
     (excess, slope, assumed, weight), half = problems, np.full(1, 0.5)
     reverses = slope @ points <= ((slope * assumed).sum(axis=1) - excess)[:, None]
-    divergence = np.hstack([weight, weight * metric.gradient(half, assumed)]) @ np.vstack(
-        [metric.terms(points, half, np.log), points - half]
+    least = (weight * metric.terms(half, assumed, np.log)).sum(axis=1, keepdims=True)
+    values = -np.hstack([weight, weight * metric.gradient(half, assumed), least]) @ np.vstack(
+        [metric.terms(points, half, np.log), points - half, np.ones(points.shape[1])]
     )
-    divergence += (weight * metric.terms(half, assumed, np.log)).sum(axis=1, keepdims=True)
-    count = np.where((found := reverses.sum(axis=1)) >= draws / 2, found, np.nan)
-    return np.einsum("ij,ij->i", np.exp(-divergence), reverses) / count, np.log(count / points.shape[1])
+    np.exp(values, out=values)
+    values *= reverses
+    count = np.where((found := reverses.sum(axis=1, dtype=np.int32)) >= draws / 2, found, np.nan)
+    return values.sum(axis=1) / count, np.log(count / points.shape[1])
 
 
 def _shares(problems: Linear, law: Any, draws: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

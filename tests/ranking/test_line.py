@@ -1,6 +1,7 @@
 """The replicates of a shift in one mean on a grid, against the same replicates searched and sampled alone."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayes_sens as bs
@@ -43,10 +44,14 @@ def test_replicates_on_a_grid_match_each_alone(options, name, prior, delta):
         assert log_p == pytest.approx(alone.log_p_reversal, abs=4 * alone.log_p_mcse + 1e-12)
 
 
-def test_the_search_finds_every_reversal_that_a_sweep_does(nhefs):
-    """A long tail bends the margin sharply, and the nearer side may be refused."""
+def test_the_search_finds_every_reversal_that_a_sweep_does():
+    """Long tails bend the margin sharply, and the nearer side may be refused."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.standard_t(3, 1500).round(1), "t": rng.integers(2, size=1500)})
+    data["y"] = rng.normal(0.15 * data["t"])
+    study = bs.Study.from_data(data, treatment="t", outcome="y", covariates=["x"])
     sweep = np.linspace(-8, 8, 801)[:, None]
-    for problem in replicates(nhefs, "smokeintensity", None, 0, 100)[1]:
+    for problem in replicates(study, "x", None, 0, 100)[1]:
         for side in (sweep[400:], sweep[400::-1]):
             if len(past := side[problem.reverses(side)]) and not problem.refuses(past[0]):
                 assert problem.divergence(problem.nearest) <= problem.divergence(past[0]) + 1e-12

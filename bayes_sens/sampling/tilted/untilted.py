@@ -44,10 +44,11 @@ class _Question(NamedTuple):
 def sample(problem: Problem, law: Any, draws: int, seed: np.random.SeedSequence) -> Numbers | None:
     """Return an Estimate's numbers; or None unless the prior suits, reversals are common and many carry the mean."""
     pose, exact = _POSERS.get((type(law), type(problem.blocks[0].metric))), isinstance(law, DirichletLaw)
-    if not pose or not (question := pose(problem, law)) or not question.p >= COMMON:
-        return None
-    wanted, rows = draws * (1 if exact else SPARE), -(-question.factors.shape[1] // ROWS)
-    if rows * math.ceil(wanted / question.p / COLUMNS) > TILES:
+    wanted, rows = draws * (1 if exact else SPARE), math.ceil(np.count_nonzero(problem.free) / ROWS)
+    least = max(
+        COMMON, wanted / (TILES // rows * COLUMNS + 1)
+    )  # the P(reversal) at which its tiles can be kept
+    if not pose or least > 1 or not (question := pose(problem, law)) or not question.p >= least:
         return None
     reversals, tried = _reversals(question, wanted, int(seed.generate_state(1, np.uint64)[0]))
     values = np.exp(-question.divergence(*reversals))
