@@ -181,5 +181,8 @@ DESIGNS: dict[str, Callable[[np.random.Generator], dict[str, float]]] = {
     "given groups, worst bias of 2, binary, no effect": matched(10, 30, 0, 2, outcome="binary"),
     "given groups, worst bias of 3, heavy tails": matched(20, 12, 2, 3, outcome="heavy", unequal=True),
     "given groups, ties, two-sided": matched(20, 12, 1.5, 1, outcome="tied", two_sided=True),
+    "given groups, no bias, uneven noise, covariates": matched(
+        40, 15, 1, 1, spread=0.5, side_information=True
+    ),
     "given groups, worst bias of 2, 150 of four sets": matched(150, 4, 1.5, 2),
 }

@@ -92,7 +92,7 @@ def _all_must_agree(evidence: GroupEvidence, request: Request) -> bool:
         evidence.revealed.has_sign * np.log(largest_chance(evidence.revealed.odds, request.gamma))
     )
     scores, signs = np.average([by_scores, by_signs], axis=1, weights=np.bincount(evidence.group))
-    limit = 4.3 if request.two_sided else 4 if evidence.widens(1) else 3
+    limit = 4.3 if request.two_sided else 4 if evidence.widens(1) else 3.6  # of -log p
     return bool(scores < limit and signs > 0.85 * scores)
 
 
