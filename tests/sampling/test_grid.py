@@ -11,20 +11,20 @@ import bayes_sens as bs
 from tests.cases import table_study
 
 
-def convolved(law, strata, total, cap=np.inf):
+def convolved(law, strata, total, cap=np.inf, cells=3000):
     """Return log P(sum of r >= total) and the BSV, when each r follows `law` below `cap` and all count alike."""
-    step = total / 3000
-    edges = step * (np.arange(30_001) - 0.5).clip(0)
+    step = total / cells
+    edges = step * (np.arange(10 * cells + 1) - 0.5).clip(0)
     mass = -np.diff(law.sf(edges.clip(0, cap)), append=law.sf(cap)) / law.cdf(cap)
 
     def tail(mass):
         beyond = mass[::-1].cumsum()[::-1] - mass / 2  # half of the last cell is past the total
-        below, found = np.eye(1, 3001)[0], 0.0
+        below, found = np.eye(1, cells + 1)[0], 0.0
         for _ in range(strata - 1):
-            whole = np.convolve(below, mass[:3001])
-            found = found * mass.sum() + whole[3001:].sum() + below.sum() * mass[3001:].sum()
-            below = whole[:3001]
-        return found * mass.sum() + below @ beyond[3000::-1]
+            whole = np.convolve(below, mass[: cells + 1])
+            found = found * mass.sum() + whole[cells + 1 :].sum() + below.sum() * mass[cells + 1 :].sum()
+            below = whole[: cells + 1]
+        return found * mass.sum() + below @ beyond[cells::-1]
 
     sensitivity = np.exp(-((step * np.arange(len(mass)) - 1) ** 2) / 2 / strata)
     return np.log(tail(mass)), tail(mass * sensitivity) / tail(mass)
@@ -60,9 +60,34 @@ def test_a_sum_of_ratios_matches_its_convolution(prior, law, strata, ratio, boun
     assert abs(sensitivity.mean() - value) < 4 * stats.sem(sensitivity)
 
 
-def test_one_value_far_out_in_a_heavy_tail_is_left_to_smc(monkeypatch):
+@pytest.mark.parametrize(("sigma", "ratio"), [(0.2, 1.9), (0.2, 2.2), (0.1, 2)])
+def test_a_long_jump_is_found_without_waste(sigma, ratio):
+    """P(reversal) rests on one large r, and the BSV on that or on many smaller ones."""
+    study, space = (
+        table_study(np.ones(12), 0.25, 0.5, estimand="att"),
+        bs.Confounding(by=["x"], bounded=False),
+    )
+    result = bs.bsv(study, space, bs.priors.LogNormal(sigma=sigma), delta=0.5 - 0.25 * ratio, method="tilted")
+    coarse, fine = (np.array(convolved(stats.lognorm(sigma), 12, 12 * ratio, cells=n)) for n in (2000, 4000))
+    log_p, value = (4 * fine - coarse) / 3  # the cells' error goes with the square of their width
+    assert abs(result.log_p_reversal - log_p) < 4 * result.log_p_mcse
+    assert abs(result.value - value) < 4 * result.mcse
+    assert result.acceptance_rate > 0.2
+
+
+def test_a_jump_beside_a_slight_stratum_matches_quadrature():
+    """The density of the jump then has a cliff, which must not fall between two knots."""
+    study, law = table_study([1, 1000], 0.25, 0.5, estimand="att"), stats.lognorm(0.1)
+    space = bs.Confounding(by=["x"], bounded=False)
+    result = bs.bsv(study, space, bs.priors.LogNormal(sigma=0.1), delta=-0.25)
+    slight = law.ppf((np.arange(1000) + 0.5) / 1000)
+    log_p = np.log(law.sf((3 * 1001 - slight) / 1000).mean())
+    assert abs(result.log_p_reversal - log_p) < 4 * result.log_p_mcse
+
+
+def test_a_jump_too_long_for_the_grid_is_left_to_smc(monkeypatch):
     study = table_study(np.arange(1, 13), 0.25, 0.5, estimand="att")
-    question = study, bs.Confounding(by=["x"], bounded=False), bs.priors.LogNormal(sigma=0.1)
+    question = study, bs.Confounding(by=["x"], bounded=False), bs.priors.LogNormal(sigma=0.02)
     with pytest.raises(bs.SamplingError, match=r'too far out.*method="smc"'):
         bs.bsv(*question, delta=-0.25, method="tilted")
     monkeypatch.setattr("bayes_sens.sampling.smc.MAX_FREE_VALUES", 1)  # to see that it is reached, at no cost

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import exprel, ndtr
+from scipy.special import ndtr
 
 from bayes_sens.priors.laws import LogNormalLaw
 
@@ -14,6 +14,7 @@ STEP = 0.05
 KNOTS = STEP * np.arange(-140, 141)
 GRID_ERROR = 2e-3  # in log P(reversal), at most
 NOTHING = -1e6  # stands in for the log of no density
+SLOTS = 1024  # in each row of a Picker
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,29 +84,61 @@ class GridLaw:
         )
 
 
+class Pieces:
+    """Densities whose logs are linear between knots, with a row for each coordinate."""
+
+    def __init__(self, law: GridLaw, knots: np.ndarray, logs: np.ndarray) -> None:
+        self._law, rises, widths = law, np.diff(logs) + 1e-100, np.diff(knots)
+        growth, run, start = np.expm1(rises), widths / rises, logs[:, :-1].copy()
+        self.masses = np.exp(start) * growth * run
+        self._parts = growth, np.tile(knots[:-1], len(logs)), run, start
+
+    def within(self, piece: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return a value in each piece, and the log of the law's density over this one's."""
+        growth, knot, run, start = (part.take(piece) for part in self._parts)
+        climb = np.log1p(rng.random(piece.shape) * growth)
+        x, logs = self._law.at(knot + climb * run)
+        return x, logs - start - climb
+
+
+class Picker:
+    """Draws by rows of masses. A table of equal slots names most draws, and a search finds the rest."""
+
+    def __init__(self, masses: np.ndarray) -> None:
+        totals = masses.cumsum(axis=1)
+        self._edges = SLOTS * (totals / totals[:, -1:] + np.arange(len(masses))[:, None]).ravel()
+        self._table = np.repeat(np.arange(masses.size), np.diff(np.ceil(self._edges), prepend=0).astype(int))
+
+    def __call__(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return a draw from each of `rows`, as an index into all the rows laid end to end."""
+        places = (
+            rng.random(rows.shape) * (SLOTS - 1e-8) + SLOTS * rows
+        )  # rounding must not reach the next row
+        picked = self._table.take(places.astype(np.intp))
+        late = np.flatnonzero(places >= self._edges.take(picked))
+        picked.put(late, self._edges.searchsorted(places.take(late), side="right"))
+        return picked
+
+
 class TiltedGrid:
-    """Proposes y, which is `sign` times x, from a log density that is linear between the knots.
+    """Proposes y, which is `sign` times x.
 
     A heavy tail has no exponential tilt, so the tilt stops a little past the `floor` where y alone reverses.
     """
 
     def __init__(self, law: GridLaw, sign: np.ndarray, floor: np.ndarray, theta: np.ndarray) -> None:
-        self._law, self._sign = law, sign[:, None]
+        self._sign = sign[:, None]
         y = np.maximum(self._sign * law.nodes[0], (floor - 2 / (theta + 1e-100))[:, None])
         logs = law.nodes[1] - theta[:, None] * y
-        top = logs.max(axis=1, keepdims=True)
-        self._logs, self._top = np.maximum(logs - top, -300), top
-        self._rises, heights = np.diff(self._logs), np.exp(self._logs)
-        self._masses = heights[:, :-1] * exprel(self._rises)
-        self.mean = (heights * y).sum(axis=1) / heights.sum(axis=1)
-        self.log_mgf = top[:, 0] + np.log(STEP * self._masses.sum(axis=1) / law.masses.mean(axis=0))
+        self._top = logs.max(axis=1, keepdims=True)
+        heights = np.exp(logs := np.maximum(logs - self._top, -300))
+        self.mean, self._pieces = (heights * y).sum(axis=1) / heights.sum(axis=1), Pieces(law, KNOTS, logs)
+        self.log_mgf = self._top[:, 0] + np.log(self._pieces.masses.sum(axis=1) / law.masses.mean(axis=0))
+
+    @cached_property
+    def _pick(self) -> Picker:
+        return Picker(self._pieces.masses)
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        counts = rng.multinomial(size, self._masses / self._masses.sum(axis=1, keepdims=True))
-        piece = rng.permuted(np.repeat(np.arange(counts.size), counts.ravel()).reshape(-1, size), axis=1)
-        rises = self._rises + 1e-100
-        climb = np.log1p(rng.random(piece.shape) * np.expm1(rises).take(piece))
-        x, logs = self._law.at(
-            np.tile(KNOTS[:-1], len(rises)).take(piece) + climb * (STEP / rises).take(piece)
-        )
-        return self._sign * x, logs - (self._logs[:, :-1] + self._top).take(piece) - climb
+        x, logs = self._pieces.within(self._pick(np.indices((len(self.mean), size))[0], rng), rng)
+        return self._sign * x, logs - self._top

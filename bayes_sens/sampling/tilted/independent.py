@@ -44,15 +44,25 @@ class Coordinates:
             self.tilted = partial(TiltedNormal, *bounds)
         elif isinstance(law, GridLaw):
             self.origin, self.unit, middle = 0.0 * rising, 2.0 * rising - 1, law.quartiles.mean(axis=1)
-            margin = problem.excess + problem.slope[free] @ (middle - problem.assumed[free])
-            floor = self.unit * middle - max(margin, 0) / (abs(problem.slope[free]) + 1e-100)
-            self.tilted = partial(TiltedGrid, law, self.unit, floor)
+            # The margin with every coordinate at its middle, and the y with which each alone closes it.
+            self.gap = max(problem.excess + problem.slope[free] @ (middle - problem.assumed[free]), 0)
+            self.floor = self.unit * middle - self.gap / (abs(problem.slope[free]) + 1e-100)
+            self.tilted = partial(TiltedGrid, law, self.unit, self.floor)
         else:
             self.origin, self.unit = 1.0 - rising, 2.0 * rising - 1
             shapes = np.where(rising, [law.alpha[free], law.beta[free]], [law.beta[free], law.alpha[free]])
             self.tilted = TiltedUniform if (shapes == 1).all() else partial(TiltedBeta, *shapes)
         self.slope = problem.slope[free] * self.unit
         self.base = float(problem.margin(self.points(np.zeros((free.sum(), 1))))[0])
+        side = np.argsort(np.argsort(self.slope)) % 2
+        self.halves, self.weight = np.array([1.0 - side, side]), problem.blocks[0].weight[free]
+
+    def mean_margin(self, tilt: float) -> float:
+        return self.base + self.slope @ self.tilted(tilt * self.slope).mean
+
+    def margins(self, y: np.ndarray) -> np.ndarray:
+        """Return each half's part of the margin."""
+        return (self.halves * self.slope) @ y + self.base / 2
 
     def points(self, y: np.ndarray) -> np.ndarray:
         points = np.tile(self.problem.assumed, (y.shape[1], 1))
@@ -70,20 +80,17 @@ class Coordinates:
         return block.metric.terms(self._values(y), block.assumed[block.free], np.log).T
 
 
-class IndependentProposal:
-    usual_efficiency = 0.85
+class PairedProposal:
+    """A subclass draws the two halves independently of each other."""
 
-    def __init__(self, problem: Problem, law: Any) -> None:
-        self._y = y = Coordinates(problem, law)
-        self._tilt = _saddle(
-            lambda t: y.base + y.slope @ y.tilted(t * y.slope).mean, 1 / math.hypot(*y.slope)
-        )
-        self._family = y.tilted(self._tilt * y.slope)
-        self._log_mgf = float(self._family.log_mgf.sum()) - self._tilt * y.base
-        side = np.argsort(np.argsort(y.slope)) % 2
-        self._halves = np.array([1.0 - side, side])
-        self._weight = problem.blocks[0].weight[problem.free]
-        self.log_weight_ceiling = None if isinstance(law, GridLaw) else 0.0
+    usual_efficiency = 0.85
+    log_weight_ceiling: float | None = None
+    _y: Coordinates
+    _log_scale: float  # of the weights
+
+    def _halved(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return draws, and each half's part of their margins and of their log weights."""
+        raise NotImplementedError
 
     def weighted(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         y, margins, logs = self._halved(size, rng)
@@ -91,29 +98,40 @@ class IndependentProposal:
 
     def moments(self, size: int, rng: np.random.Generator) -> np.ndarray:
         y, margins, logs = self._halved(size, rng)
-        return _all_pairs(margins, logs, (self._halves * self._weight) @ self._y.divergences(y))
-
-    def _halved(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return draws, and each half's part of their margins and of their log weights."""
-        y, logs = self._family.draw(size, rng)
-        margins = self._margins(y)
-        if logs is None:
-            return y, margins, self._tilt * margins
-        return y, margins, self._halves @ logs + self._tilt * self._y.base / 2
+        return _all_pairs(margins, logs, (self._y.halves * self._y.weight) @ self._y.divergences(y))
 
     def covered(self, tally: Moments) -> bool:
         return True
 
     def conclude(self, tally: Moments, rng: np.random.Generator) -> tuple[float, float, float, float]:
-        value, mcse = tally.value, tally.mcse
-        if tally.relative_variance > SKEWED:
-            runs = self._skewed_runs(rng) - math.log(tally.mean_weight)
-            value, relative = math.exp(logsumexp(runs) - math.log(len(runs))), softmax(runs) * len(runs)
-            mcse = value * math.hypot(relative.std(ddof=1) / math.sqrt(len(runs)), tally.mean_weight_error)
-        return value, mcse, min(self._log_mgf + math.log(tally.mean_weight), 0.0), tally.mean_weight_error
+        log_p = min(self._log_scale + math.log(tally.mean_weight), 0.0)
+        return *self._value(tally, rng), log_p, tally.mean_weight_error
 
-    def _margins(self, y: np.ndarray) -> np.ndarray:
-        return (self._halves * self._y.slope) @ y + self._y.base / 2
+    def _value(self, tally: Moments, rng: np.random.Generator) -> tuple[float, float]:
+        return tally.value, tally.mcse
+
+
+class IndependentProposal(PairedProposal):
+    def __init__(self, problem: Problem, law: Any) -> None:
+        self._y = y = Coordinates(problem, law)
+        self._tilt = _saddle(y.mean_margin, 1 / math.hypot(*y.slope))
+        self._family = y.tilted(self._tilt * y.slope)
+        self._log_scale = float(self._family.log_mgf.sum()) - self._tilt * y.base
+        self.log_weight_ceiling = None if isinstance(law, GridLaw) else 0.0
+
+    def _halved(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        y, logs = self._family.draw(size, rng)
+        margins = self._y.margins(y)
+        if logs is None:
+            return y, margins, self._tilt * margins
+        return y, margins, self._y.halves @ logs + self._tilt * self._y.base / 2
+
+    def _value(self, tally: Moments, rng: np.random.Generator) -> tuple[float, float]:
+        if tally.relative_variance <= SKEWED:
+            return tally.value, tally.mcse
+        runs = self._skewed_runs(rng) - math.log(tally.mean_weight)
+        value, relative = math.exp(logsumexp(runs) - math.log(len(runs))), softmax(runs) * len(runs)
+        return value, value * math.hypot(relative.std(ddof=1) / math.sqrt(len(runs)), tally.mean_weight_error)
 
     def _skewed_runs(self, rng: np.random.Generator) -> np.ndarray:
         """Return logs of independent, unbiased estimates of the mean of w exp(-D).
@@ -125,7 +143,7 @@ class IndependentProposal:
         def draw() -> tuple[np.ndarray, Callable[[float], np.ndarray]]:
             y, logs = self._family.draw(SKEWED_SIZE, rng)
             log_factor = self._tilt * slope[:, None] * y if logs is None else logs
-            log_factor -= self._weight[:, None] * self._y.divergences(y)
+            log_factor -= self._y.weight[:, None] * self._y.divergences(y)
             return y, lambda t: log_factor - t * slope[:, None] * y
 
         y, log_factors = draw()
@@ -135,7 +153,7 @@ class IndependentProposal:
             y, log_factors = draw()
             logs = log_factors(tilt)
             counts = rng.multinomial(SKEWED_SIZE, softmax(logs, axis=1))
-            margins = self._margins(rng.permuted(np.repeat(y, counts.ravel()).reshape(y.shape), axis=1))
+            margins = self._y.margins(rng.permuted(np.repeat(y, counts.ravel()).reshape(y.shape), axis=1))
             with np.errstate(divide="ignore"):
                 reversing = np.log(_all_pairs(margins, tilt * margins, 0 * margins)[0].mean())
             runs.append(reversing + (logsumexp(logs, axis=1) - math.log(SKEWED_SIZE)).sum())

@@ -12,19 +12,17 @@ from bayes_sens.priors.choice import Chosen
 from bayes_sens.priors.laws import BetaLaw, DirichletLaw, LogNormalLaw, NormalLaw
 from bayes_sens.sampling.contract import Draws, Estimate, Groups, SamplingError, in_chains
 from bayes_sens.sampling.prior import prior_alone
-from bayes_sens.sampling.tilted import untilted
+from bayes_sens.sampling.tilted import jumps, untilted
 from bayes_sens.sampling.tilted.dirichlet import DirichletProposal
 from bayes_sens.sampling.tilted.grid import GridLaw
-from bayes_sens.sampling.tilted.independent import IndependentProposal
+from bayes_sens.sampling.tilted.independent import IndependentProposal, PairedProposal
 from bayes_sens.sampling.tilted.moments import Moments, batch_size
 
 LEAST_EFFICIENCY = 2e-4  # effective draws per draw made, below which the sampler gives up
-LEAST_ON_A_GRID = (
-    0.05  # below it, reversals rest on one value far out in a heavy tail, which SMC finds better
-)
+LEAST_ON_A_GRID = 0.05  # below it, the grid does not resolve the reversals, which SMC finds better
 CORNERED = 0.05  # below this concentration a draw off the corners is so rare that a run may see none
 
-Proposal = DirichletProposal | IndependentProposal
+Proposal = DirichletProposal | PairedProposal
 
 
 class UnsuitedError(ValueError):
@@ -78,7 +76,9 @@ def sample(
 
 
 def _proposal(problem: Problem, law: Any) -> Proposal:
-    law = GridLaw.of(law, problem.free) if isinstance(law, LogNormalLaw) else law
+    if isinstance(law, LogNormalLaw):
+        grid = GridLaw.of(law, problem.free)
+        return (jumps.JumpProposal if jumps.applies(problem, grid) else IndependentProposal)(problem, grid)
     return (DirichletProposal if isinstance(law, DirichletLaw) else IndependentProposal)(problem, law)
 
 
