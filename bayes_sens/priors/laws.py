@@ -122,17 +122,19 @@ class NormalLaw(Law):
         return pm.TruncatedNormal("value", centre, sigma, **bounds, dims=context.dims)
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        values = self.centre + self.sigma * rng.standard_normal((size, len(self.centre)))
-        rows, columns = np.nonzero((values < self.lower) | (values > self.upper))
-        again = NormalLaw(*(part[columns] for part in (self.centre, self.sigma, self.lower, self.upper)))
-        values[rows, columns] = again.quantile(rng.uniform(1e-16, 1, len(rows))).clip(
-            again.lower, again.upper
-        )
-        return values
+        scores, ends = rng.standard_normal((size, len(self.centre))), self._ends
+        missed = np.flatnonzero((scores < ends[0]) | (scores > ends[1]))
+        low, high = ndtr(ends).take(missed % len(self.centre), axis=1)
+        scores.put(missed, ndtri(low + rng.uniform(1e-16, 1, len(missed)) * (high - low)))
+        return np.minimum(np.maximum(self.centre + self.sigma * scores, self.lower), self.upper)
 
     def quantile(self, level: Any) -> np.ndarray:
-        low, high = (ndtr((bound - self.centre) / self.sigma) for bound in (self.lower, self.upper))
+        low, high = map(ndtr, self._ends)
         return self.centre + self.sigma * ndtri(low + level * (high - low))
+
+    @property
+    def _ends(self) -> list[np.ndarray]:
+        return [(bound - self.centre) / self.sigma for bound in (self.lower, self.upper)]
 
 
 @dataclass(frozen=True, eq=False)

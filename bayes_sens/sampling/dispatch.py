@@ -15,7 +15,7 @@ from bayes_sens.core.spread import Noise
 from bayes_sens.optimize import WorstCase, solve
 from bayes_sens.priors.choice import Chosen, choose
 from bayes_sens.priors.implied import ranges_of
-from bayes_sens.sampling import given, halfspaces, rejection, tilted
+from bayes_sens.sampling import crossed, given, halfspaces, rejection, tilted
 from bayes_sens.sampling.contract import (
     MAX_STREAMED,
     MAX_VALUES,
@@ -156,6 +156,8 @@ def estimate(
         return rejection.sample(rejection.Laws(problem, prior, rng), draws)
     if rejection.applies(prior) and method == "auto":
         with suppress(rejection.BudgetError):
+            if crossed.applies(problem):
+                return crossed.sample(problem, prior, draws, rng, rejection.CHEAP)
             return rejection.sample(rejection.Laws(problem, prior, rng), draws, rejection.CHEAP)
     compat.load_pymc()
     from bayes_sens.sampling import general

@@ -104,14 +104,18 @@ def prior_alone(source: Drawer, size: int) -> tuple[Groups, float]:
     return Groups(as_draws(inside.joined()), None, **source.labels), 1 - inside.count / tried
 
 
+def limit(problem: Problem, budget: int, wanted: int) -> int:
+    """Return the number of draws that a budget allows."""
+    return max(budget // max(problem.cost, 4), LEAST_TRIES * wanted)
+
+
 def _fill(source: Drawer, budget: int, inside: _Kept, reversals: _Kept | None) -> int:
     """Draw until there are enough, or until it is plain that the budget will not do. Return the draws made."""
     problem, goal = source.problem, reversals or inside
-    limit = max(budget // max(problem.cost, 4), LEAST_TRIES * goal.wanted)
-    tried, rows = 0, FIRST_BATCH
+    most, tried, rows = limit(problem, budget, goal.wanted), 0, FIRST_BATCH
     while goal.count < goal.wanted:
-        if tried >= limit or tried * goal.wanted > limit * (math.sqrt(goal.count) + 2.5) ** 2:
-            raise BudgetError(_exhausted(problem, tried, inside.count, goal, limit))
+        if tried >= most or tried * goal.wanted > most * (math.sqrt(goal.count) + 2.5) ** 2:
+            raise BudgetError(_exhausted(problem, tried, inside.count, goal, most))
         batch = source.draw(min(rows, source.rows))
         tried += len(batch)
         index = np.flatnonzero(within(problem, batch.points).all(axis=1))
@@ -125,12 +129,12 @@ def _fill(source: Drawer, budget: int, inside: _Kept, reversals: _Kept | None) -
     return tried
 
 
-def _exhausted(problem: Problem, tried: int, inside: int, goal: _Kept, limit: int) -> str:
+def _exhausted(problem: Problem, tried: int, inside: int, goal: _Kept, most: int) -> str:
     found = f"{inside:,} were inside the space"
     found += f" and {goal.count:,} reversed the decision" if goal.count < inside else ""
     return (
         f"Of {tried:,} draws of the prior on {problem.name}, {found}, so rejection sampling cannot find "
-        f"{goal.wanted:,} within its budget of {limit:,}. Use {option('method', 'smc')}, or "
+        f"{goal.wanted:,} within its budget of {most:,}. Use {option('method', 'smc')}, or "
         f"{option('method', 'tilted')} for a built-in prior."
     )
 

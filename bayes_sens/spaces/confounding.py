@@ -108,9 +108,9 @@ class Confounding(Stratified):
                 # Under a cap, every risk in a stratum goes the same part of its way to 1. That part is found from
                 # the risks as the earlier parts of a Joint left them, so that r is still their ratio.
                 up, left = capped * (step > 0), sums.unseen - sums.b
-                b, rest = (_in_stratum(up * each, own[arm]) for each in (sums.b, left))
-                part = up * step * b / (rest + (rest <= 0))
-                change = (part + (part > 1) * (1 - part)) * left + (1 - up) * step * sums.b
+                (b, rest), rise = _in_stratum(own[arm], up * sums.b, up * left), up * step
+                part = rise * b / (rest + (rest <= 0))
+                change = (part + (part > 1) * (1 - part)) * left + (step - rise) * sums.b
             else:
                 change = step * sums.b
             cells = cells.with_arm(arm, sums.a, sums.b + change)
@@ -129,10 +129,13 @@ class Confounding(Stratified):
         return Benchmark()
 
 
-def _in_stratum(values: Any, place: np.ndarray) -> Any:
-    """Give each cell the total of its stratum."""
+def _in_stratum(place: np.ndarray, *columns: Any) -> tuple[Any, ...]:
+    """Give each cell the totals of its stratum."""
+    if len(set(place.tolist())) == len(place):
+        return columns
     strata, stratum = np.unique(place, return_inverse=True)
-    return values if len(strata) == place.size else (values @ np.eye(len(strata))[stratum])[..., stratum]
+    members = np.eye(len(strata))[stratum]
+    return tuple((column @ members)[..., stratum] for column in columns)
 
 
 def negative_means(study: Study, strata: Strata) -> list[str]:
