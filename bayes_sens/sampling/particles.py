@@ -6,7 +6,8 @@ a tempered potential, that cannot jump past a heavy tail, and it needs no scale.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -22,10 +23,11 @@ MAX_STAGES = 1500  # which reaches a probability of 1e-1000
 STALLED = 1e-5  # the particles' spread, over their distance from the goal, at the edge of the prior's support
 MEMORY = 0.2  # a stage moves the particles until no coordinate's correlation with its start is above this
 MAX_MOVES = 50
-FREEDOM = 3  # of the Student t that proposes moves
+REFITS = (0, 2, 5, 10, 20, 35)  # the moves before which the proposal is fitted afresh, as the copies part
+FREEDOM = 3  # of the Student t that proposes moves; lighter tails are accepted more, and bias log P down
 
 Wall = Literal["outside", "margin"]
-Proposal = Callable[[np.ndarray, slice], tuple[np.ndarray, np.ndarray]]  # also the log Hastings correction
+Proposal = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # also the log Hastings correction
 
 
 class NoMassError(SamplingError):
@@ -35,6 +37,7 @@ class NoMassError(SamplingError):
 class Particles:
     def __init__(self, density: Density, size: int, rng: np.random.Generator) -> None:
         self.density, self.draws, self.rng = density, size, rng
+        self._halves = slice(size // 2), slice(size // 2, None)
         self.positions = density.draw(size, rng)
         self.terms = density(self.positions)
         self.power, self.stride, self.closing = 0.0, 1.0, "data"  # the last is the term being brought in
@@ -86,23 +89,29 @@ class Particles:
         self.mutate()
 
     def mutate(self) -> None:
+        """Each half's proposal is fitted to the other half: one fitted to a particle itself would bias it."""
         # Clipping keeps a few far particles from setting the correlations.
-        low, high = np.quantile(self._watched(), [0.02, 0.98], axis=0)
+        low, high = np.sort(self._watched(), axis=0)[[self.draws // 50, -1 - self.draws // 50]]
         start = _standardised(self._watched().clip(low, high))
+        unmoved = 1.0
         for turn in range(MAX_MOVES):
-            self.stride = min(self.stride * math.exp(self._move(self._leap) - 0.25), 1)
+            if turn in REFITS:
+                leaps = [partial(self._leap, *_shape_of(self.positions[half])) for half in self._halves]
+            accepted = self._move(leaps)
+            self.stride, unmoved = min(self.stride * math.exp(accepted - 0.25), 1), unmoved * (1 - accepted)
             if turn < 2 or turn % 3 == 1:
-                self._move(self._cross)
-            if (start * _standardised(self._watched().clip(low, high))).mean(axis=0).max() < MEMORY:
+                self._move([partial(self._cross, half) for half in self._halves])
+            if unmoved > MEMORY:  # too soon to look, since those particles alone keep the correlations up
+                continue
+            now = _standardised(self._watched().clip(low, high))
+            if np.einsum("ij,ij->j", start, now).max() < MEMORY * self.draws:
                 break
 
-    def _move(self, propose: Proposal) -> float:
-        """Make one Metropolis step and return the share accepted.
-
-        Each half's proposal is fitted to the other half: one fitted to a particle itself would bias it.
-        """
-        halves = slice(self.draws // 2), slice(self.draws // 2, None)
-        moved = [propose(self.positions[own], other) for own, other in (halves, halves[::-1])]
+    def _move(self, fitted: Sequence[Proposal]) -> float:
+        """Make one Metropolis step, with the proposals fitted to the two halves. Return the share accepted."""
+        moved = [
+            propose(self.positions[own]) for propose, own in zip(fitted[::-1], self._halves, strict=True)
+        ]
         proposal, correction = (np.concatenate(part) for part in zip(*moved, strict=True))
         terms = self.density(proposal)
         with np.errstate(invalid="ignore"):
@@ -114,20 +123,22 @@ class Particles:
         self.terms = Scores(*np.where(accepted, terms, self.terms))
         return accepted.mean()
 
-    def _leap(self, own: np.ndarray, other: slice) -> tuple[np.ndarray, np.ndarray]:
+    def _leap(
+        self, centre: np.ndarray, root: np.ndarray, inverse: np.ndarray, own: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Take a Crank-Nicolson step that preserves a fitted Student t. At stride 1, that is a fresh draw."""
-        (rows, width), (centre, root, inverse) = own.shape, _shape_of(self.positions[other])
-        old = (own - centre) @ inverse
-        before = FREEDOM + np.einsum("ij,ij->i", old, old)
+        (rows, width), scores = own.shape, (own - centre) @ inverse
+        before = FREEDOM + np.vecdot(scores, scores)
         spread = self.stride * np.sqrt(before / self.rng.chisquare(FREEDOM + width, rows))
-        new = math.sqrt(1 - self.stride**2) * old + spread[:, None] * self.rng.standard_normal(own.shape)
-        after = FREEDOM + np.einsum("ij,ij->i", new, new)
-        return centre + new @ root, (FREEDOM + width) / 2 * np.log(after / before)
+        scores *= math.sqrt(1 - self.stride**2)
+        scores += spread[:, None].astype(np.float32) * _normals(rows, width, self.rng)
+        after = FREEDOM + np.vecdot(scores, scores)
+        return centre + scores @ root, (FREEDOM + width) / 2 * np.log(after / before)
 
-    def _cross(self, own: np.ndarray, other: slice) -> tuple[np.ndarray, np.ndarray]:
+    def _cross(self, other: slice, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Walk at right angles to the wall. The next stage rests on that tail, which a fitted t reaches too seldom."""
         fitted, score = self.positions[other], getattr(self.terms, self.closing)[other]
-        direction = _standardised(score) @ (fitted - fitted.mean(axis=0)) / len(fitted)
+        direction = _standardised(score) @ fitted / len(fitted)
         return own + 2 * self.rng.standard_normal((len(own), 1)) * direction, np.zeros(len(own))
 
     def _watched(self) -> np.ndarray:
@@ -171,4 +182,13 @@ def _next_level(score: np.ndarray, goal: float) -> float:
 
 
 def _standardised(positions: np.ndarray) -> np.ndarray:
-    return (positions - positions.mean(axis=0)) / (positions.std(axis=0) + 1e-300)
+    centred = positions - positions.mean(axis=0)
+    centred *= 1 / (np.sqrt(np.einsum("i...,i...->...", centred, centred) / len(centred)) + 1e-300)
+    return centred
+
+
+def _normals(rows: int, width: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw by Box and Muller's method in single precision, which is thrice as fast as NumPy's sampler."""
+    level, turn = rng.random((2, -(-rows // 2), width), np.float32)
+    radius, angle = np.sqrt(-2 * np.log(1 - level)), 2 * math.pi * turn
+    return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])[:rows]

@@ -14,7 +14,7 @@ from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph.basic import Apply
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scalar.basic import Add, Cast, Clip, Identity, Mul, Second
-from pytensor.scalar.math import Log1mexp, Softplus
+from pytensor.scalar.math import Log1mexp, Sigmoid, Softplus
 from pytensor.tensor import TensorType
 from pytensor.tensor.basic import Alloc, Join, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
@@ -28,7 +28,7 @@ from bayes_sens.priors.custom.internals import Cholesky, IfElse, SolveTriangular
 
 Function = Callable[..., Sequence[Any]]
 
-# The elementwise operations that PyTensor would run one number at a time.
+# The elementwise operations that PyTensor would run one number at a time, or slowly.
 UFUNCS: dict[type, Callable[..., Any]] = {
     Add: lambda *terms: reduce(np.add, terms),
     Mul: lambda *factors: reduce(np.multiply, factors),
@@ -37,6 +37,7 @@ UFUNCS: dict[type, Callable[..., Any]] = {
     Identity: np.asarray,
     Log1mexp: lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
     Second: lambda like, value: np.broadcast_arrays(like, value)[1],
+    Sigmoid: lambda x: 1 / (1 + np.exp(-x)),  # thrice as fast as SciPy's
     Softplus: lambda x: np.logaddexp(0, x),
 }
 
