@@ -23,6 +23,7 @@ class Assumption(Protocol):
     stage: ClassVar[int]
     linear: ClassVar[bool]
     stacks: ClassVar[bool]
+    corrects_outcomes: ClassVar[bool]
 
     def perturb(self, block: "Block", cells: Sums, move: Any, own: Any) -> Sums: ...
 

@@ -53,7 +53,7 @@ class Mixture:
     @cached_property
     def spread(self) -> Spread:
         # A part of a Joint keeps the other parts' variables, and only a shift of both arms' outcomes has a gain.
-        scaled = any(block.name == "mu" and block.per_arm for block in self.problem.blocks)
+        scaled = any(block.space.corrects_outcomes and block.per_arm for block in self.problem.blocks)
         gains = (values.T for name, values in self.batch.extras.items() if scaled and name.endswith(GAIN))
         spread = self.problem.spread(self.batch.points, self.noise, gain := next(gains, None))
         if gain is None or not isinstance(spread, Student) or self.problem.decision.contrast.name != "ratio":

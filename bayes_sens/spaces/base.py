@@ -83,6 +83,7 @@ class Stratified(Space):
     stacks: ClassVar[bool] = (
         False  # whether `block` takes sums with a first axis of replicates, which is quicker
     )
+    corrects_outcomes: ClassVar[bool] = False  # if so, a prior's `error_gain` scales their sampling error
 
     def block(self, study: Study, strata: Strata) -> Block:
         """Return its coordinates, in some geometry."""

@@ -47,7 +47,7 @@ class OutcomeShift(Stratified):
     aggregate: Aggregate = "population"
 
     title, question = "Outcome model", "what if an arm's mean outcomes are wrong?"
-    stacks = True
+    stacks, corrects_outcomes = True, True
 
     def __post_init__(self) -> None:
         super().__post_init__()
