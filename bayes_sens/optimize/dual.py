@@ -10,7 +10,7 @@ from bayes_sens.core.blocks import Block
 from bayes_sens.core.problem import Problem
 from bayes_sens.core.roots import falling_root
 from bayes_sens.optimize.roots import falling_roots
-from bayes_sens.optimize.solution import ConvergenceError, Solution, solution
+from bayes_sens.optimize.solution import ConvergenceError, Solution
 
 
 def solve(problem: Problem) -> Solution:
@@ -28,8 +28,8 @@ def solve(problem: Problem) -> Solution:
             "The dual found no reversal: delta is within rounding of the edge. Move delta."
         )
     point = block.pushed(assumed, multiplier * slope)
-    bound = problem.divergence(point) + multiplier * problem.margin(point)
-    return solution(problem, point, float(bound), "dual")
+    gap = abs(multiplier * float(problem.margin(point)))  # between D and the Lagrangian
+    return Solution(point, max(float(problem.divergence(point)), 0.0), gap, "dual")
 
 
 def solve_rows(

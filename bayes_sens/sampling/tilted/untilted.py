@@ -20,9 +20,7 @@ from bayes_sens.sampling.tilted.independent import SKEWED
 from bayes_sens.sampling.tilted.inversion import log_probability
 
 COMMON = 0.1  # the P(reversal) from which plain draws will do
-SPARE = (
-    1.5  # reversals for each one wanted, to match the precision that independent coordinates get by pairing
-)
+SPARE = 1.5  # the most reversals that are sought for each draw asked for
 ROWS, COLUMNS = 8, 8192  # the coordinates and the draws of a tile
 TILES = 96  # that are kept, which is 48 MB at most; a question that needs more is tilted
 QUANTILES = 2**16  # of a normal, which stand in for it; that moves a result by far less than its error
@@ -33,9 +31,7 @@ Numbers = tuple[float, float, float, float, float, float]
 
 class _Question(NamedTuple):
     p: float  # P(reversal), exactly or roughly
-    tile: Callable[
-        [int, int, int, Any], Any
-    ]  # x and f(x), from the seed, the place of a tile and a part of it
+    tile: Callable[[int, int, int, Any], Any]  # x and f(x), from the seed, a tile's place and a part of it
     factors: np.ndarray  # of x in each sum, a row each; and then of f(x), which adds to the last sum
     limit: float  # the greatest first sum of a reversal
     divergence: Callable[..., np.ndarray]  # from the other sums
@@ -44,11 +40,11 @@ class _Question(NamedTuple):
 def sample(problem: Problem, law: Any, draws: int, seed: np.random.SeedSequence) -> Numbers | None:
     """Return an Estimate's numbers; or None unless the prior suits, reversals are common and many carry the mean."""
     pose, exact = _POSERS.get((type(law), type(problem.blocks[0].metric))), isinstance(law, DirichletLaw)
-    wanted, rows = draws * (1 if exact else SPARE), math.ceil(np.count_nonzero(problem.free) / ROWS)
-    least = max(
-        COMMON, wanted / (TILES // rows * COLUMNS + 1)
-    )  # the P(reversal) at which its tiles can be kept
-    if not pose or least > 1 or not (question := pose(problem, law)) or not question.p >= least:
+    room = TILES // math.ceil(np.count_nonzero(problem.free) / ROWS) * COLUMNS  # the draws that can be kept
+    if not pose or draws > room or not (question := pose(problem, law)) or not question.p >= COMMON:
+        return None
+    # A tilt pairs independent coordinates, which is worth more draws unless nearly all of them reverse.
+    if (wanted := draws * (1 if exact else min(SPARE, question.p**-2))) > question.p * room:
         return None
     reversals, tried = _reversals(question, wanted, int(seed.generate_state(1, np.uint64)[0]))
     values = np.exp(-question.divergence(*reversals))
