@@ -143,13 +143,11 @@ class Design:
     def spline(self, name: str, knots: int) -> Iterator[Factor]:
         """Offer a natural cubic spline with knots at quantiles, which crowd into the tails, unless they tie."""
         x = self.mains[list(self.covariates).index(name)].columns[:, 0]
-        step = 1 + len(x) // 25_000
         edge = 0.05 / knots
         shares = np.sin(np.linspace(0, np.pi / 2, knots)) ** 2
         shares = shares.clip(edge, 1 - edge) - 1e-12
-        order = step * np.argsort(x[::step])
-        below = self.weight[order].cumsum()
-        at = np.unique(x[order[np.searchsorted(below, shares * below[-1])]])
+        below = (self.weight[np.argsort(x)] if np.ptp(self.weight) else self.weight).cumsum()
+        at = np.unique(np.sort(x)[np.searchsorted(below, shares * below[-1])])
         if len(at) > 2:
             slopes = np.c_[np.eye(len(at) - 1), -np.ones(len(at) - 1)] / (at[-1] - at[:-1, None])
             columns = np.empty((len(at) - 2, len(x)))

@@ -16,7 +16,7 @@ from bayes_sens.subgroups.bounds.deviate import Statistic, UnitScores, is_coarse
 from bayes_sens.subgroups.bounds.sets import MatchedSets, is_binary
 from bayes_sens.subgroups.options import MAX_GAMMA, SIDES
 
-FEW_SETS = 20
+FEW_SETS = 20  # discordant pairs, or as much in larger sets
 Coins = tuple[int, tuple[tuple[float, int], ...]]  # the heads, and each kind of coin's logit and number
 
 
@@ -93,7 +93,7 @@ def bound_of(
     adjusted = np.full(group.max() + 1, residuals is not None)
     coarse = residuals is not None and is_coarse(sets, outcome)
     if coarse:
-        adjusted = (np.bincount(group, sets.varies(outcome)) >= FEW_SETS) & (statistic.name == "m")
+        adjusted = (np.bincount(group, sets.discordance(outcome)) >= FEW_SETS) & (statistic.name == "m")
     tested = outcome if residuals is None else np.where(adjusted[group][sets.of_row], residuals, outcome)
     scores = statistic.scores(sets, tested, outcome if coarse and adjusted.any() else None, group)
     return Bound(scores, alternative, ~adjusted & is_binary(outcome), adjusted)

@@ -9,13 +9,13 @@ has two scores, and otherwise exceeds it by a part that vanishes in large groups
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import special
+from scipy import stats
 
 from bayes_sens.subgroups.bounds.deviate import UnitScores
 from bayes_sens.subgroups.bounds.exact import ERROR, largest_chance, upper_tail
 
 LEVELS = 32  # the steps in the widest set of a group
-MAX_WORK = 20_000_000  # units times totals in a group; past that the normal law takes over
+MAX_WORK = 20_000_000  # units times totals in a group; past that a smooth law takes over
 _CELLS_PER_BATCH = 30_000
 
 
@@ -38,7 +38,7 @@ def worst_tails(scores: UnitScores, gamma: float) -> np.ndarray:
     )  # and cuts
     small = 2 * reach * units <= MAX_WORK
 
-    tails = special.ndtr(-scores.deviates(gamma))
+    tails = np.ones(scores.n_groups) if small.all() else _smooth_tails(scores, gamma)
     alike = np.ceil(2 * np.log2(reach)) * small
     for kind in np.unique(alike[small]):
         members = np.flatnonzero(alike == kind)
@@ -46,6 +46,13 @@ def worst_tails(scores: UnitScores, gamma: float) -> np.ndarray:
             if len(batch):
                 tails[batch] = _recurse(whole, means, batch, reach[batch].max(), gamma)
     return np.minimum(tails + ERROR, 1.0)
+
+
+def _smooth_tails(scores: UnitScores, gamma: float) -> np.ndarray:
+    """A gamma law with the total's skewness, if that is positive. For a count, half of it is half an event."""
+    second, third = (scores.per_group([(q**power).mean(axis=0) for q in scores.ordered]) for power in (2, 3))
+    skewness = third.clip(0) / second.clip(1e-100) ** 1.5
+    return stats.pearson3.sf(scores.deviates(gamma) - skewness / 2, skewness)
 
 
 def _whole_numbers(scores: UnitScores) -> UnitScores:

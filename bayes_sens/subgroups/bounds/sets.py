@@ -75,6 +75,14 @@ class MatchedSets:
         """Whether the units of each set differ in `values`."""
         return np.bincount(self.of_row, values != self.first(values)[self.of_row]) > 0
 
+    def discordance(self, values: np.ndarray) -> np.ndarray:
+        """The share of each set's pairs of units that differ in `values`."""
+        share = np.empty(len(self))
+        for block in self.blocks:
+            y = values[block.rows]
+            share[block.sets] = sum((y != unit).sum(axis=0) for unit in y) / (len(y) * (len(y) - 1))
+        return share
+
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Each set's mean, summed in sorted order so that not even its last bit tells who was treated."""
         mean = np.empty(len(self))

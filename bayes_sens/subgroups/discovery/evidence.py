@@ -35,7 +35,7 @@ class GroupEvidence:
     covariates: np.ndarray  # standardised means, a row per group
     paired: np.ndarray  # for the baselines: the difference in a random pair from each set
     draws: np.ndarray  # and a uniform draw for each group
-    favourable: bool = False  # whether to pretend that each lone unit has its set's highest score
+    favoured: int = 0  # +1 or -1 to pretend that each lone unit has its set's highest or lowest score
 
     @property
     def n_groups(self) -> int:
@@ -48,14 +48,15 @@ class GroupEvidence:
     def per_group(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.group, values, self.n_groups)
 
-    def largest(self, cost: np.ndarray | float, budget: float) -> np.ndarray:
+    def largest(self, cost: np.ndarray | float, budget: np.ndarray | float) -> np.ndarray:
         """Marks sets with a sign until their cost meets the budget of each group.
 
         Those of largest magnitude come first, unless ties favour a positive sign.
         """
         revealed, cost = self.revealed, cost * self.revealed.has_sign
-        order = np.lexsort((self.set_keys, -revealed.magnitude, revealed.odds > 1))
-        return revealed.has_sign & (self.running_total(cost, order) - cost < budget - 1e-9)
+        order = np.lexsort((self._set_keys, -revealed.magnitude, revealed.odds > 1))
+        limit = np.broadcast_to(budget, self.n_groups)[self.group] - 1e-9
+        return revealed.has_sign & (self.running_total(cost, order) - cost < limit)
 
     def running_total(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
         """For each set, the sum over its group's sets up to itself, when they are taken in `order`."""
@@ -64,7 +65,7 @@ class GroupEvidence:
         return total
 
     @cached_property
-    def set_keys(self) -> np.ndarray:
+    def _set_keys(self) -> np.ndarray:
         return _scrambled(self.sets.labels.tolist())
 
     @cached_property
@@ -94,16 +95,18 @@ class GroupEvidence:
         """Whether an effect should spread a set's outcomes. One that cuts a rare event or a long tail narrows them."""
         return side * self.skewness > -SKEWED
 
-    def best_case(self) -> "GroupEvidence":
-        """The same design, had every set come out in favour of an effect."""
-        return replace(self, favourable=True, sign=1 * self.revealed.has_sign, paired=np.abs(self.paired))
+    def best_case(self, side: int) -> "GroupEvidence":
+        """The same design, had every set come out in favour of an effect on this side."""
+        return replace(
+            self, favoured=side, sign=side * self.revealed.has_sign, paired=side * np.abs(self.paired)
+        )
 
     def _bound(self, statistic: Statistic, group: np.ndarray | None) -> Bound:
         bound = bound_of(self.sets, self.outcome, self.residuals, statistic, self.alternative, group)
-        return (
-            replace(bound, scores=replace(bound.scores, blocks=bound.scores.ordered))
-            if self.favourable
-            else bound
+        if not self.favoured:
+            return bound
+        return replace(
+            bound, scores=replace(bound.scores, blocks=[q[:: self.favoured] for q in bound.scores.ordered])
         )
 
 

@@ -19,11 +19,13 @@ def screening_order(
     covariates: np.ndarray,
     keys: np.ndarray,
     order: str,
+    last: np.ndarray | bool = False,
 ) -> np.ndarray:
     """All groups, in the order in which they would be dropped.
 
     `apparent` is each set's effect if its hidden sign is favourable. `actual` is each group's effect with
-    its signs known, and is read only once the group is dropped. `keys` break ties.
+    its signs known, and is read only once the group is dropped. `keys` break ties, and the groups
+    marked in `last` go after all others.
     """
     sizes = np.bincount(group)
     effect, variance = np.bincount(group, apparent) / sizes, max(apparent.var(), 1e-12) / sizes
@@ -40,7 +42,7 @@ def screening_order(
         promise = ((effect - typical) / variance + (expected - typical) / between) / np.sqrt(
             1 / variance + 1 / between
         )
-        ranking[n_dropped:] = left[np.lexsort((keys[left], promise[left]))]
+        ranking[n_dropped:] = left[np.lexsort((keys[left], np.where(last, np.inf, promise)[left]))]
         n_dropped += len(left) // 5
         effect[ranking[:n_dropped]] = actual[ranking[:n_dropped]]
     return ranking

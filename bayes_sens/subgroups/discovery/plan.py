@@ -50,6 +50,7 @@ class Tuning:
     cutoff: float = np.nan
     k: int | None = None
     hidden: np.ndarray | None = None
+    last: np.ndarray | bool = False  # the groups that screening drops only after all others
 
 
 def choose_plan(evidence: GroupEvidence, request: Request) -> Tuning:
@@ -102,10 +103,17 @@ def _fewest_signs(evidence: GroupEvidence, request: Request) -> Tuning:
     cost = -np.log(largest_chance(np.maximum(odds, 1 / odds) if request.two_sided else odds, request.gamma))
     kappa = request.fdr * np.clip(evidence.n_groups / 10, 1, 7)
     wanted = min(kappa / (1 + kappa), request.chance)
-    hidden = evidence.largest(cost, -np.log(wanted))
+    total, dearest = evidence.per_group(cost * evidence.revealed.has_sign), np.zeros(evidence.n_groups)
+    np.maximum.at(dearest, evidence.group, cost * evidence.revealed.has_sign)
+    budget = np.minimum(-np.log(wanted), total - dearest * request.two_sided)  # one sign gives the direction
+    could_pass_alone = total > np.log(3 * evidence.n_groups * (1 + request.two_sided) / request.fdr)
+    hidden = evidence.largest(cost, np.where(could_pass_alone, np.inf, budget))
     least = np.exp(-evidence.per_group(hidden * cost))
-    cutoff = least[least <= wanted * SLACK].max(initial=0) or min(least.min(), request.chance)
-    return Tuning("calibrated", float(cutoff), int(evidence.per_group(hidden).max()), hidden)
+    small = least[~could_pass_alone] if not could_pass_alone.all() else np.array([wanted])
+    cutoff = small[small <= wanted * SLACK].max(initial=0) or min(small.min(), request.chance)
+    return Tuning(
+        "calibrated", float(cutoff), int(evidence.per_group(hidden).max()), hidden, could_pass_alone
+    )
 
 
 def _cutoff(evidence: GroupEvidence, request: Request, hidden: np.ndarray, graded: bool) -> float:

@@ -195,6 +195,11 @@ class Discovery(Displayed):
                 "and are not adjusted for selection, so those of selected groups tend to be too large."
             )
         shown = self.table.sort_values(["selected", "p_value"], ascending=[False, True]).set_index("group")
+        if len(weak := shown.index[shown["selected"] & (shown["p_value"] > self.fdr)]):
+            sentences.append(
+                f"Selected only because many other groups show an effect, with a p-value above {self.fdr:g}: "
+                f"{listing(weak)}."
+            )
         if len(uneven := shown[shown["selected"] & (shown["max_smd"] > IMBALANCE)]):
             worst = uneven.iloc[uneven["max_smd"].argmax()]
             sentences.append(
@@ -244,8 +249,9 @@ class Discovery(Displayed):
 
 def _obstacle(evidence: GroupEvidence, request: Request, found: Selection) -> str | None:
     """Say why, if nothing would be selected even with every sign in favour of an effect."""
-    best_case = evidence.best_case()
-    if select(best_case, request).selected.any():
+    best_cases = [evidence.best_case(side) for side in ((1, -1) if request.two_sided else (1,))]
+    at_best = [select(case, request) for case in best_cases]
+    if any(each.selected.any() for each in at_best):
         return None
     n_signs = evidence.per_group(evidence.revealed.has_sign)
     opening = f"No outcome of the signs could give a discovery at Gamma = {request.gamma:g} and fdr = {request.fdr:g}"
@@ -262,11 +268,11 @@ def _obstacle(evidence: GroupEvidence, request: Request, found: Selection) -> st
     else:
         reason = (
             f"no group has more than {n_signs.max():.0f} sets with a sign, and the smallest possible p-value, "
-            f"{select(best_case, request).p_value.min():.2g}, is too large for {len(n_signs):,} groups"
+            f"{min(each.p_value.min() for each in at_best):.2g}, is too large for {len(n_signs):,} groups"
         )
         remedy = "Larger groups" if request.k is None else "A larger k, larger groups"
     auto = replace(request, method="auto", k=None)
-    if select(best_case, auto).selected.any():
+    if any(select(case, auto).selected.any() for case in best_cases):
         remedy = f"The default, {option('method', 'auto')}, {remedy.lower()}"
     lower_gamma = " or a lower Gamma" if request.gamma > 1 else ""
     return f"{opening}: {reason}. {remedy}, a higher fdr{lower_gamma} would help."

@@ -102,7 +102,7 @@ def _screen_signs(evidence: GroupEvidence, request: Request, plan: Tuning) -> Se
     if request.two_sided:
         direction = np.sign(evidence.per_group(signs.lead * ~hidden).round(6)).astype(int)
     undirected = direction == 0
-    order = _order(evidence, hidden, direction, request.order)
+    order = _order(evidence, hidden, direction, request.order, plan.last)
 
     direction[undirected] = 1
     votes = Votes(signs.sign * hidden, signs.weight if calibrated else 1 * hidden, signs.odds).turned(
@@ -165,7 +165,9 @@ def _p_values(
     return np.minimum(tail * (1 + two_sided), 1.0), side
 
 
-def _order(evidence: GroupEvidence, hidden: np.ndarray, direction: np.ndarray, order: str) -> np.ndarray:
+def _order(
+    evidence: GroupEvidence, hidden: np.ndarray, direction: np.ndarray, order: str, last: np.ndarray | bool
+) -> np.ndarray:
     side = direction[evidence.group]
     upper, lower = trimmed(np.stack([evidence.revealed.upper, evidence.revealed.lower]))
     # Among ties, a value that stands far out is one that few units have, so it counts by its chance.
@@ -177,7 +179,7 @@ def _order(evidence: GroupEvidence, hidden: np.ndarray, direction: np.ndarray, o
     apparent = np.where(hidden, favourable, side * observed)
     mean = evidence.per_group(observed) / np.bincount(evidence.group)
     actual = np.where(direction == 0, np.abs(mean), direction * mean)
-    return screening_order(apparent, actual, evidence.group, evidence.covariates, evidence.keys, order)
+    return screening_order(apparent, actual, evidence.group, evidence.covariates, evidence.keys, order, last)
 
 
 def _attained(n_signs: np.ndarray, chance: float, cutoff: float) -> float:

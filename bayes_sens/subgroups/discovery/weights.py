@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit, logit, logsumexp
 
 from bayes_sens.subgroups.bounds.recursion import worst_tails
+from bayes_sens.subgroups.bounds.sets import is_binary
 from bayes_sens.subgroups.discovery.evidence import GroupEvidence
 from bayes_sens.subgroups.discovery.order import regression_on
 
@@ -20,6 +21,7 @@ DEVIATE = 3.1  # what the working model's effect adds to a typical group's, beyo
 ACTIVE = 0.3  # the share of groups that have it
 PRIOR = 0.12  # lower than that, as a weight should level off only once a group is likely to be selected
 FLOOR = -5.0  # of a log ratio, so that no working model overrules an overwhelming test
+FAINT = 1.2  # the variance of a log ratio below which slight differences in noise would outweigh it
 LEAST_SHARE = 0.05  # of a two-sided test, for its less likely side
 
 
@@ -51,12 +53,17 @@ def weighted_tests(
 
 
 def _quietest(evidence: GroupEvidence, share: np.ndarray) -> list[np.ndarray]:
-    """Marks, in each block, the sets of least variance that together hold `share` of their group's."""
+    """Marks, in each block, the sets of least variance that hold up to `share` of their group's. Ties stay together."""
     variance = np.empty(len(evidence.sets))
     for block, ordered in zip(evidence.sets.blocks, evidence.scores.ordered, strict=True):
         variance[block.sets] = ordered.var(axis=0).round(9)
-    held = evidence.running_total(variance, np.lexsort((evidence.set_keys, variance)))
-    quiet = held <= (share * evidence.per_group(variance))[evidence.group]
+    beyond = (
+        evidence.running_total(variance, np.argsort(variance))
+        > (share * evidence.per_group(variance))[evidence.group]
+    )
+    least_tested = np.full(evidence.n_groups, np.inf)
+    np.minimum.at(least_tested, evidence.group[beyond], variance[beyond])
+    quiet = variance < least_tested[evidence.group]
     return [quiet[block.sets] for block in evidence.sets.blocks]
 
 
@@ -86,6 +93,8 @@ def _log_ratios(
         )
     # Where spreads differ by more than an effect explains, the groups differ in their noise, and spread says less.
     trust = noise.sum() / max(noise.sum(), np.sum(spread**2 - noise**2), 1e-300)
+    if not is_binary(evidence.outcome):
+        trust *= 1 - FAINT / (FAINT + noise.max(axis=0).mean())
     of_read = scores.per_group(
         [r * slope**2 * q.var(axis=0) for r, q in zip(read, scores.ordered, strict=True)]
     )

@@ -49,11 +49,14 @@ def test_the_recursion_bounds_the_worst_of_all_biases_closely(gamma):
     assert found == pytest.approx(worst, rel=0.1 if gamma > 1 else 1e-8)
 
 
-def test_large_groups_approach_the_normal_law_which_takes_over_past_the_limit(monkeypatch):
+def test_large_groups_approach_the_normal_law_and_a_smooth_one_takes_over_past_the_limit(monkeypatch):
     whole = np.random.default_rng(1).normal(size=(4, 1200)).clip(-2, 2)
     whole[0] += 0.3
     scores = scores_of(whole, np.arange(1200) % 3)
     deviates = scores.deviates(1.5)
     assert -special.ndtri(worst_tails(scores, 1.5)) == pytest.approx(deviates, abs=0.1)
     monkeypatch.setattr(recursion, "MAX_WORK", 1000)
-    assert -special.ndtri(worst_tails(scores, 1.5)) == pytest.approx(deviates, abs=1e-4)
+    cubes, squares = (scores.per_group([(scores.blocks[0] ** k).mean(axis=0)]) for k in (3, 2))
+    skewness = (cubes / squares**1.5).clip(0)
+    corrected = deviates - skewness * (deviates**2 + 2) / 6  # Cornish and Fisher's expansion, and half a step
+    assert -special.ndtri(worst_tails(scores, 1.5)) == pytest.approx(corrected, abs=1e-4)

@@ -3,9 +3,11 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
-from bayes_sens.subgroups import discover
+from bayes_sens.subgroups import discover, rosenbaum_test
 from bayes_sens.subgroups.discovery.screen import calibrate
 from benchmarks.designs.discovery import COLUMNS, Design, simulate, trial
 
@@ -34,7 +36,7 @@ def test_who_was_treated_in_the_tested_sets_changes_no_weight(gamma, alternative
         return discover(data.assign(z=data.z ^ swapped), **COLUMNS, **options).table
 
     original, tested, quiet = table(False), table(coin & wide), table(coin & ~wide)
-    assert original.weight.std() > 0.1
+    assert original.weight.nunique() > 1
     assert not np.allclose(tested.p_value, original.p_value)
     assert tested.weight.to_numpy() == pytest.approx(original.weight)
     assert np.allclose(quiet.weight, original.weight) == (gamma == 1)  # above 1, the quietest sets are read
@@ -58,3 +60,49 @@ def test_a_plain_effect_is_found_in_a_group_whose_outcomes_vary_least():
     data = simulate(Design(40, 30, active=0, gamma=1), np.random.default_rng(4))
     data["y"] = np.where(data.group == 0, (data.y + 3 * data.z) / 100, data.y)
     assert 0 in discover(data, **COLUMNS, group="group").selected
+
+
+def pairs_in_groups(sizes, effect, rng):
+    group = np.repeat(np.arange(len(sizes)), 2 * np.array(sizes))
+    data = pd.DataFrame({"group": group, "set": np.arange(len(group)) // 2, "z": np.arange(len(group)) % 2})
+    return data.assign(y=rng.normal(size=len(data)) + data.z * np.array(effect)[group])
+
+
+@pytest.mark.parametrize("alternative", ["greater", "two-sided"])
+def test_clear_groups_are_found_beside_many_tiny_ones(alternative):
+    data = pairs_in_groups([3] * 100 + [20] * 2, [0] * 100 + [5] * 2, np.random.default_rng(5))
+    assert {100, 101} <= set(discover(data, **COLUMNS, group="group", alternative=alternative).selected)
+
+
+def test_a_two_sided_test_of_tiny_groups_keeps_a_sign_for_the_direction():
+    data = pairs_in_groups([2] * 200, [0, 6, 0, -6] * 50, np.random.default_rng(6))
+    found = discover(data, **COLUMNS, group="group", alternative="two-sided")
+    assert sum(group % 2 for group in found.selected) > 90
+
+
+def test_the_labels_of_tied_sets_change_no_weighted_test():
+    data = simulate(
+        Design(8, 200, 0.7, 2, bias=1, controls=1, outcome="binary"), rng := np.random.default_rng(7)
+    )
+    renumbered = data.assign(set=rng.permutation(1600)[data["set"]])
+    one, other = (discover(d, **COLUMNS, group="group", gamma=2).table for d in (data, renumbered))
+    pd.testing.assert_frame_equal(one, other)
+
+
+@pytest.mark.parametrize("outcome", ["binary", "jittered"])
+def test_a_few_events_in_large_sets_get_no_normal_tail(outcome):
+    sets, place = np.divmod(np.arange(14_000), 100)
+    rng = np.random.default_rng(8)
+    data = pd.DataFrame({"set": sets, "z": place == 0, "x": rng.normal(size=len(sets)), "group": 0})
+    data["y"] = (place == (sets >= 5)) + (outcome == "jittered") * 0.01 * (place == 50)
+    exact = stats.binom.sf(4, 140, 0.01)  # five treated events, where 1.4 are expected
+    if outcome == "binary":
+        assert rosenbaum_test(data, **COLUMNS, covariates="x").p_value == pytest.approx(exact)
+    assert discover(data, **COLUMNS, group="group", covariates="x").table.p_value.item() > 0.99 * exact
+
+
+def test_groups_that_pass_on_the_strength_of_others_are_named():
+    data = pairs_in_groups([8] * 30, [9] * 29 + [0], np.random.default_rng(9))
+    data.loc[data.group == 29, "y"] = np.repeat([1.0] * 6 + [-1.0] * 2, 2) * data.z[data.group == 29]
+    summary = " ".join(str(discover(data, **COLUMNS, group="group")).split())
+    assert "with a p-value above 0.1: '29'." in summary  # six signs of eight have a chance of 0.14
