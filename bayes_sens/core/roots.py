@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
 
 from scipy.optimize import brentq
 
@@ -12,10 +11,12 @@ REACH = 250.0
 def falling_root(function: Callable[[float], float], guess: float, enough: float) -> float:
     """Return where a decreasing function comes within `enough` of 0, or NaN if it does not near `guess`."""
 
-    @cache
+    known: dict[float, float] = {}
+
     def snapped(x: float) -> float:
-        value = function(x)
-        return 0.0 if abs(value) <= enough else value
+        if x not in known:
+            known[x] = function(x)
+        return 0.0 if abs(known[x]) <= enough else known[x]
 
     near, step = guess, math.copysign(0.5, snapped(guess))
     while snapped(near) and snapped(near + step) * step > 0:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Chosen:
     def notes(self) -> tuple[str, ...]:
         return tuple(note for law in self.laws if law for note in law.notes)
 
-    @property
+    @cached_property
     def name(self) -> str:
         return " and ".join(prior_name(prior) for prior in self.priors[: 1 if self.whole else None])
 

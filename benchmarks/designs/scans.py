@@ -32,9 +32,8 @@ def cells(effect: str) -> pd.DataFrame:
 
 @cache
 def truth(effect: str) -> pd.DataFrame:
-    return bs.scan(
-        bs.Study.from_estimates(cells(effect), covariates=["a", "b"]), SPACES.values(), delta=DELTA
-    )
+    population = bs.Study.from_estimates(cells(effect), covariates=["a", "b"])
+    return bs.scan(population, SPACES.values(), delta=DELTA, draws=200_000)
 
 
 def coverage(effect: str, rng: np.random.Generator) -> dict[str, float]:
@@ -42,7 +41,14 @@ def coverage(effect: str, rng: np.random.Generator) -> dict[str, float]:
     t = rng.random(ROWS) < people["propensity"]
     data = people[["a", "b"]].assign(t=t, y=rng.normal(np.where(t, people["mu1"], people["mu0"])))
     study = bs.Study.from_data(data, treatment="t", outcome="y", covariates=["a", "b"])
-    table = bs.scan(study, SPACES.values(), delta=DELTA, bootstrap=100, progressbar=False)
+    table = bs.scan(
+        study,
+        SPACES.values(),
+        delta=DELTA,
+        bootstrap=100,
+        progressbar=False,
+        random_seed=int(rng.integers(2**31)),
+    )
     return {
         f"{name}, {measure}": float(covered)
         for measure in ("worst_case", "bsv")

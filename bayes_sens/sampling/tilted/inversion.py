@@ -25,7 +25,7 @@ class Saddle(NamedTuple):
     rates: np.ndarray
 
 
-def saddle(c: np.ndarray, alpha: np.ndarray, size_biased: bool = False) -> Saddle:
+def saddle(c: np.ndarray, alpha: np.ndarray, size_biased: bool = False, enough: float = 0.05) -> Saddle:
     """`size_biased` multiplies M by the tilted mean of the negative part of c . G."""
     reach = -c.min()
     offset, pull, negative = 1 + c / reach, alpha * c / reach, np.minimum(c / reach, 0)
@@ -40,7 +40,9 @@ def saddle(c: np.ndarray, alpha: np.ndarray, size_biased: bool = False) -> Saddl
         bias = (means @ (negative / rates)) / (means @ (negative < 0)) if size_biased else 0.0
         return math.asinh(t * (means.sum() + bias) + 1)
 
-    t, rates = at(falling_root(drift, -1.0, 0.05))
+    mean, variance = float(pull.sum()), float(pull @ c / reach)
+    normal = 2 / (math.sqrt(mean**2 + 4 * variance) - mean + 1e-300)  # the tilt if c . G were normal
+    t, rates = at(falling_root(drift, min(math.log(normal), 1.0), enough))
     return Saddle(t / reach, rates)
 
 
@@ -49,7 +51,7 @@ def log_probability(c: np.ndarray, alpha: np.ndarray, point: Saddle | None = Non
         return -math.inf if c.min() > 0 else 0.0
     if alpha @ c < -2 * math.sqrt(alpha @ c**2):  # the other tail is the small one
         return math.log1p(-math.exp(log_probability(-c, alpha)))
-    t, rates = point or saddle(c, alpha)
+    t, rates = point or saddle(c, alpha, enough=0.5)  # the integral is the same through any point
     # Where a tiny alpha sets the saddle, M is nearly the transform of the rest, whose integral would swamp
     # the answer in rounding. So integrate M less that transform, and add the rest's own probability.
     tiny = (c < 0) & (alpha < TINY_ALPHA) & (alpha[c.argmin()] < TINY_ALPHA)
@@ -77,19 +79,17 @@ def _integral(k: np.ndarray, alpha: np.ndarray, rates: np.ndarray, tiny: np.ndar
             value *= np.expm1(log_transform(y, u - capped, tiny) - alpha[tiny] @ np.log(rates[tiny]))
         return value * (width / math.pi * np.cosh(capped) * (1 + 2 * math.exp(-bend) * np.cosh(s)))
 
-    step = 0.25
+    step = 0.125
     values = integrand(np.arange(0, bend + math.log(1 + 50 / alpha[~tiny].sum()) + 1, step))
     count = np.flatnonzero(np.abs(values) > 1e-15 * np.abs(values).max())[-1] + 1
-    total = step * (values.real.sum() - values[0].real / 2)
+    coarser, total = (every * step * (values.real[::every].sum() - values[0].real / 2) for every in (2, 1))
     while count * len(k) < MAX_EVALUATIONS:
+        if abs(total - coarser) < 1e-7 * total:  # halving the step squares the error
+            return float(total)
         middles = step * (np.arange(count) + 0.5)
         chunk = 1 + 2**20 // len(k)
-        finer = (
-            total + step * sum(integrand(middles[i : i + chunk]).real.sum() for i in range(0, count, chunk))
-        ) / 2
-        if abs(finer - total) < 1e-7 * finer:  # halving the step squares the error
-            return float(finer)
-        total, step, count = finer, step / 2, 2 * count
+        between = sum(integrand(middles[i : i + chunk]).real.sum() for i in range(0, count, chunk))
+        coarser, total, step, count = total, (total + step * between) / 2, step / 2, 2 * count
     raise SamplingError(
         f"P(reversal) could not be integrated for this prior. Give the space {option('pool', 10)}."
     )
