@@ -75,6 +75,16 @@ def test_a_long_jump_is_found_without_waste(sigma, ratio):
     assert result.acceptance_rate > 0.2
 
 
+@pytest.mark.parametrize("ratio", [7, 9])
+def test_a_bsv_that_rests_on_unlikely_reversals_is_found(ratio):
+    """The prior reverses by one huge r, and exp(-D) is far larger where many share the work."""
+    study = table_study(np.ones(6), 0.05, 0.5, estimand="att")
+    space, prior = bs.Confounding(by=["x"], bounded=False), bs.priors.LogNormal(sigma=0.7)
+    result = bs.bsv(study, space, prior, delta=0.5 - 0.05 * ratio, method="tilted")
+    coarse, fine = (convolved(stats.lognorm(0.7), 6, 6 * ratio, cells=n)[1] for n in (2000, 4000))
+    assert abs(result.value - (4 * fine - coarse) / 3) < 4 * result.mcse < 0.2 * result.value
+
+
 def test_a_jump_beside_a_slight_stratum_matches_quadrature():
     """The density of the jump then has a cliff, which must not fall between two knots."""
     study, law = table_study([1, 1000], 0.25, 0.5, estimand="att"), stats.lognorm(0.1)

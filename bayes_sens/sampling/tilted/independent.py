@@ -7,6 +7,7 @@ one half is paired with every draw of the other, which a sort does in n log n.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -113,7 +114,7 @@ class PairedProposal:
 
 class IndependentProposal(PairedProposal):
     def __init__(self, problem: Problem, law: Any) -> None:
-        self._y = y = Coordinates(problem, law)
+        self._law, self._y = law, (y := Coordinates(problem, law))
         self._tilt = _saddle(y.mean_margin, 1 / math.hypot(*y.slope))
         self._family = y.tilted(self._tilt * y.slope)
         self._log_scale = float(self._family.log_mgf.sum()) - self._tilt * y.base
@@ -129,9 +130,22 @@ class IndependentProposal(PairedProposal):
     def _value(self, tally: Moments, rng: np.random.Generator) -> tuple[float, float]:
         if tally.relative_variance <= SKEWED:
             return tally.value, tally.mcse
-        runs = self._skewed_runs(rng) - math.log(tally.mean_weight)
+        skewed = self._discounted_runs if isinstance(self._law, GridLaw) else self._skewed_runs
+        runs = skewed(rng) - math.log(tally.mean_weight)
         value, relative = math.exp(logsumexp(runs) - math.log(len(runs))), softmax(runs) * len(runs)
         return value, value * math.hypot(relative.std(ddof=1) / math.sqrt(len(runs)), tally.mean_weight_error)
+
+    def _discounted_runs(self, rng: np.random.Generator) -> np.ndarray:
+        """As `_skewed_runs`, from a grid that is tilted afresh for the law times exp(-D), whose tails are lighter."""
+        law, y = self._law, self._y
+
+        def log_density(x: np.ndarray) -> np.ndarray:
+            return law.log_density(x) - y.weight[:, None] * y.divergences(y.unit[:, None] * x)
+
+        near = IndependentProposal(y.problem, discounted := replace(law, log_density=log_density))
+        log_masses = np.log(discounted.masses.mean(axis=0) / law.masses.mean(axis=0))
+        means = [near.moments(SKEWED_SIZE, rng)[0].mean() for _ in range(SKEWED_RUNS)]
+        return np.log(np.maximum(means, 1e-300)) + log_masses.sum() + near._log_scale - self._log_scale
 
     def _skewed_runs(self, rng: np.random.Generator) -> np.ndarray:
         """Return logs of independent, unbiased estimates of the mean of w exp(-D).
@@ -141,9 +155,8 @@ class IndependentProposal(PairedProposal):
         slope, base = self._y.slope, self._y.base
 
         def draw() -> tuple[np.ndarray, Callable[[float], np.ndarray]]:
-            y, logs = self._family.draw(SKEWED_SIZE, rng)
-            log_factor = self._tilt * slope[:, None] * y if logs is None else logs
-            log_factor -= self._y.weight[:, None] * self._y.divergences(y)
+            y, _ = self._family.draw(SKEWED_SIZE, rng)
+            log_factor = self._tilt * slope[:, None] * y - self._y.weight[:, None] * self._y.divergences(y)
             return y, lambda t: log_factor - t * slope[:, None] * y
 
         y, log_factors = draw()
