@@ -17,6 +17,7 @@ from benchmarks.designs.discovery import GUARANTEED, OUTCOMES, Design, trial
 LISTED = [
     Design(200, 5, 1.5, 1),
     Design(200, 5, 2, 2),
+    Design(150, 4, 1.5, 2),
     Design(100, 10, 1.5, 2),
     Design(100, 10, 1, 1.5),
     Design(60, 8, 1.2, 1.5),
@@ -34,7 +35,7 @@ LISTED = [
 
 def random_design(rng):
     """Its effect is scaled to its size and its Gamma, so that power is seldom 0 or 1."""
-    sets = int(np.exp(rng.uniform(np.log(5), np.log(100))))
+    sets = int(np.exp(rng.uniform(np.log(3), np.log(100))))
     groups = int(np.exp(rng.uniform(np.log(2), np.log(min(250, 2500 / sets)))))
     gamma, controls = rng.choice([1, 1, 1.25, 1.5, 2, 3]), rng.choice([1, 2, 3, 5])
     bias, outcome = rng.choice([1, gamma]), rng.choice(list(OUTCOMES), p=[0.4] + 6 * [0.1])

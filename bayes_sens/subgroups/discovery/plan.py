@@ -87,14 +87,19 @@ def choose_plan(evidence: GroupEvidence, request: Request) -> Tuning:
 
 
 def _all_must_agree(evidence: GroupEvidence, request: Request) -> bool:
-    """Whether a typical group's test can pass only if all its sets agree, and signs say as much as scores would."""
+    """Whether a typical group's test can pass only if all its sets agree, so that screening their signs does best.
+
+    It goes by -log of the least p-value. Where signs reach less far than scores, it takes many groups to make up.
+    """
     by_scores = -np.log(evidence.scores.least_p(request.gamma).clip(1e-300))
     by_signs = -evidence.per_group(
         evidence.revealed.has_sign * np.log(largest_chance(evidence.revealed.odds, request.gamma))
     )
     scores, signs = np.average([by_scores, by_signs], axis=1, weights=np.bincount(evidence.group))
-    limit = 4.3 if request.two_sided else 4 if evidence.widens(1) else 3.6  # of -log p
-    return bool(scores < limit and signs > 0.85 * scores)
+    widens = request.two_sided or evidence.widens(1)
+    if signs > 0.85 * scores:
+        return bool(scores < (4 + 0.3 * request.two_sided if widens else 3.6))
+    return bool(evidence.n_groups >= 60 and not evidence.coarse and scores < (5 if widens else 3.4))
 
 
 def _fewest_signs(evidence: GroupEvidence, request: Request) -> Tuning:

@@ -15,13 +15,13 @@ from bayes_sens.subgroups.bounds.sets import is_binary
 from bayes_sens.subgroups.discovery.evidence import GroupEvidence
 from bayes_sens.subgroups.discovery.order import regression_on
 
-READ = 0.07  # times log Gamma: the share of a group's variance that is read and not tested
+READ = 0.08  # times log Gamma: the share of a group's variance that is read and not tested
 ROOM = 1e-4  # the p-value that a group must be able to reach, to spare that share
 DEVIATE = 3.1  # what the working model's effect adds to a typical group's, beyond half of the worst bias
 ACTIVE = 0.3  # the share of groups that have it
 PRIOR = 0.12  # lower than that, as a weight should level off only once a group is likely to be selected
 FLOOR = -5.0  # of a log ratio, so that no working model overrules an overwhelming test
-FAINT = 1.2  # the variance of a log ratio below which slight differences in noise would outweigh it
+LARGE = 40  # sets, past which a group is found by effects too slight to show in its spread
 LEAST_SHARE = 0.05  # of a two-sided test, for its less likely side
 
 
@@ -94,7 +94,7 @@ def _log_ratios(
     # Where spreads differ by more than an effect explains, the groups differ in their noise, and spread says less.
     trust = noise.sum() / max(noise.sum(), np.sum(spread**2 - noise**2), 1e-300)
     if not is_binary(evidence.outcome):
-        trust *= 1 - FAINT / (FAINT + noise.max(axis=0).mean())
+        trust /= 1 + (np.average(sizes, weights=sizes) / LARGE) ** 2
     of_read = scores.per_group(
         [r * slope**2 * q.var(axis=0) for r, q in zip(read, scores.ordered, strict=True)]
     )
