@@ -22,7 +22,7 @@ CITED = {
     "Lambda": "the least Lambda that reverses the decision in Tan's marginal sensitivity model",
 }
 _SAMPLERS = {
-    "tilted": "exponential tilting",
+    "tilted": "exponential tilting (or rejection, where reversals were common)",
     "rejection": "rejection sampling",
     "mcmc": "the No-U-Turn sampler",
     "smc": "sequential Monte Carlo",
@@ -132,8 +132,9 @@ def _settings(study: Study, result: Any) -> dict[str, Any]:
         raise ValueError(
             "This table has no rows, or has lost its settings (attrs). Pass it as scan returned it."
         )
-    spaces, listed = list(result["space"].unique()), [f", {names}, " for names in result["by"].unique()]
-    by = [name for name in study.covariates if any(f", {name}, " in names for names in listed)]
+    spaces = list(result["space"].unique())
+    listed = [f", {names}, " for names in result["by"].unique()]
+    by = [name for name in study.stratifiers if any(f", {name}, " in names for names in listed)]
     return dict(result.attrs) | {
         "spaces": spaces,
         "violations": [

@@ -120,7 +120,9 @@ class Rankings(Displayed):
         if settings["bootstrap"]:
             sentences.append(
                 f"Brackets hold {settings['level']:.0%} intervals from {settings['bootstrap']:,} bootstrap "
-                'replicates, and "first in" is the share of those in which a row has the highest BSV.'
+                'replicates, and "first in" is the share of those in which a row has the highest BSV. '
+                "The intervals take out what noise adds to the differences between groups, so a value may lie above "
+                "its own."
             )
         return Summary("Rankings within each assumption", [*sentences, *self.notes])
 

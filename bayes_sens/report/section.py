@@ -107,7 +107,7 @@ class Section:
         agreed = f"the first row stays first in {only}{first['top_share']:.0%} of bootstrap replicates"
         if (p := first["heterogeneity_p"]) > NOISE_LEVEL:
             agreed += ", and" if only else ", but"
-            agreed += f" its strata's effects do not clearly differ (adjusted p = {p:.2f})"
+            agreed += f" the effect does not clearly vary with its covariates (adjusted p = {p:.2f})"
         return f"{reason[:-1]}: {agreed}." if (reason := doubt(self.table)) else f"{agreed.capitalize()}."
 
 

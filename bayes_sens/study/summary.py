@@ -1,5 +1,7 @@
 """What a study says of how it was made."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayes_sens.core.checks import listing
@@ -42,8 +44,18 @@ def models(rows: Rows) -> list[str]:
         sentences.append(f"Propensity model: {used['propensity'].words}.")
     if all(model.design is None for model in used.values()) or (design := fitted.design) is None:
         return sentences
+    # A model takes the added terms in order, while it has the rows or the events for them.
+    taken = [int(np.searchsorted(design.ends, model.design.shape[1])) for model in used.values() if model.fit]
+    wanted, design = design.added, replace(design, added=design.added[: max(taken, default=0)])
     if design.added:
-        sentences.append(f"Added to the main effects, as the data demand: {'; '.join(design.in_words())}.")
+        fewer = ". A model with too few rows or events takes only the first of them" * (
+            min(taken) < max(taken)
+        )
+        sentences.append(
+            f"Added to the main effects, as the data demand: {'; '.join(design.in_words())}{fewer}."
+        )
+    elif wanted:
+        sentences.append("The terms are main effects; there are too few rows or events for more.")
     elif design.covariates:
         chosen = "; the data demand no more" if fitted.supplied.terms == "auto" else ""
         sentences.append(f"The terms are main effects{chosen}.")

@@ -144,3 +144,16 @@ def test_leaving_out_a_covariate_equals_a_fit_without_it_and_its_terms(binary, e
         terms = "auto" if name == "x" else "main"  # categories alone get cell means
         refit = fit(data.assign(ax=data.a * data.x), rest, estimator=estimator, terms=terms)
         np.testing.assert_allclose(study.totals_without([name]).sum(axis=1), refit.means, atol=1e-8)
+
+
+def test_the_summary_names_only_terms_that_the_estimate_uses():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(2000, 3)), columns=list("abc"))
+    data["t"] = rng.random(2000) < 1 / (1 + np.exp(-0.5 * data.a * data.b))
+    data["y"] = data.groupby("t").cumcount() < 8  # too few events for another term
+    plain, main, doubly = (
+        fit(data, "abc", **options) for options in ({}, {"terms": "main"}, {"estimator": "aipw"})
+    )
+    assert plain.estimate == main.estimate
+    assert "a by b" not in " ".join(str(plain).split())
+    assert "a by b" in " ".join(str(doubly).split())
