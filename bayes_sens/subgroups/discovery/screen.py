@@ -22,15 +22,23 @@ def screen(sign: np.ndarray, order: np.ndarray, kappa: float, fdr: float) -> tup
     return left, bool(passes[stop])
 
 
-def calibrate(p_value: np.ndarray, weight: np.ndarray, cutoff: float, fdr: float) -> np.ndarray:
-    """Benjamini-Hochberg among the groups with a weight and a p-value up to `cutoff`, the positives.
+def is_positive(p_value: np.ndarray, cutoff: float) -> np.ndarray:
+    return p_value <= cutoff + 1e-10
 
-    A group's step is fdr (1 - cutoff) w / (w + the weight of the negatives).
+
+def own_weights(weights: np.ndarray) -> np.ndarray:
+    return weights[:, 0] if weights.shape[1] == 1 else weights.diagonal()
+
+
+def calibrate(p_value: np.ndarray, weights: np.ndarray, cutoff: float, fdr: float) -> np.ndarray:
+    """Benjamini-Hochberg among the positives that have a weight.
+
+    A group's step is fdr (1 - cutoff) w / (w + the weight of the negatives). Weights that depend on which groups
+    are positive need a column for each group g, worked out as if g were negative.
     """
-    positive = p_value <= cutoff + 1e-10
-    candidates, steps = positive & (weight > 0), np.full(len(weight), np.inf)
-    steps[candidates] = (
-        p_value[candidates] * (1 + weight @ ~positive / weight[candidates]) / fdr / (1 - cutoff)
-    )
+    positive, weights = is_positive(p_value, cutoff), weights.reshape(len(p_value), -1)
+    own = own_weights(weights)
+    steps = p_value * (own + ~positive @ weights) / own.clip(1e-300) / fdr / (1 - cutoff)
+    steps[~positive | (own == 0)] = np.inf
     ordered = np.sort(steps)
     return steps <= ordered[ordered <= np.arange(1, len(steps) + 1) * SLACK].max(initial=-1.0)

@@ -12,7 +12,7 @@ from bayes_sens.subgroups.discovery.evidence import GroupEvidence
 from bayes_sens.subgroups.discovery.mask import trimmed
 from bayes_sens.subgroups.discovery.order import screening_order
 from bayes_sens.subgroups.discovery.plan import Request, Tuning, choose_plan
-from bayes_sens.subgroups.discovery.screen import SLACK, calibrate, screen
+from bayes_sens.subgroups.discovery.screen import SLACK, calibrate, is_positive, own_weights, screen
 from bayes_sens.subgroups.discovery.weights import weighted_tests
 
 _WEIGHT_LEVELS = 16
@@ -75,8 +75,8 @@ def _run(evidence: GroupEvidence, request: Request) -> Selection:
     if plan.method == "p-screening":
         return _screen_p_values(evidence, request, plan)
     if plan.method == "weighted-m":
-        p_value, direction, weight = weighted_tests(evidence, request.gamma, request.two_sided, plan.cutoff)
-        selected = calibrate(p_value, weight, plan.cutoff, request.fdr)
+        p_value, direction, weights = weighted_tests(evidence, request.gamma, request.two_sided, plan.cutoff)
+        selected, weight = calibrate(p_value, weights, plan.cutoff, request.fdr), own_weights(weights)
         return Selection(plan, selected, p_value, direction, weight=weight / (weight.mean() or 1.0))
     if plan.method in ("bh-m", "storey-m"):
         p_value = np.minimum(
@@ -118,7 +118,7 @@ def _screen_signs(evidence: GroupEvidence, request: Request, plan: Tuning) -> Se
     if not calibrated and (votes.odds[hidden] == 1).all() and not (undirected & takes_part).any():
         cutoff = _attained(evidence.per_group(hidden)[takes_part], request.chance, cutoff)
     kappa = cutoff / (1 - cutoff)
-    sign = np.where(p_value <= cutoff + 1e-10, 1, -1) * takes_part
+    sign = np.where(is_positive(p_value, cutoff), 1, -1) * takes_part
     left, passed = screen(sign, order, kappa, request.fdr)
     selected = (
         calibrate(p_value, 1.0 * left, cutoff, request.fdr) if calibrated else left & (sign > 0) & passed

@@ -1,4 +1,4 @@
-"""The weighted M-tests: their weights know nothing of what is tested, and any such weights hold the FDR."""
+"""The weighted M-tests: their weights know nothing of a group's own test, and any such weights hold the FDR."""
 
 import itertools
 
@@ -9,6 +9,7 @@ from scipy import stats
 
 from bayes_sens.subgroups import discover, rosenbaum_test
 from bayes_sens.subgroups.discovery.screen import calibrate
+from bayes_sens.subgroups.discovery.weights import _learnt
 from benchmarks.designs.discovery import COLUMNS, Design, simulate, trial
 
 
@@ -21,6 +22,19 @@ def test_uneven_weights_hold_the_fdr_over_every_outcome(n_active):
         assert not selected[4]
         rate += np.diff(levels, prepend=0)[outcome].prod() * selected[:5].sum() / max(selected.sum(), 1)
     assert fdr * weight[:5].sum() / weight.sum() / 2 < rate <= fdr  # and uses much of the null groups' share
+
+
+def test_weights_learnt_from_the_other_tests_hold_the_fdr_where_plain_refitting_does_not():
+    levels, cutoff, fdr, rates = np.array([0.1, 0.3, 1.0]), 0.3, 0.15, np.zeros(2)
+    covariates = np.random.default_rng(0).normal(size=(7, 3))
+    covariates -= covariates.mean(axis=0)
+    for outcome in map(list, itertools.product(range(3), repeat=7)):
+        positive = levels[outcome] <= cutoff
+        refitted = covariates @ np.linalg.lstsq(covariates, positive)[0]
+        for i, fit in enumerate([_learnt(covariates, positive), refitted]):
+            selected = calibrate(levels[outcome], np.exp(20 * fit), cutoff, fdr)
+            rates[i] += np.diff(levels, prepend=0)[outcome].prod() * selected.any()
+    assert 0 < rates[0] <= fdr < rates[1]
 
 
 @pytest.mark.parametrize("alternative", ["greater", "two-sided"])
