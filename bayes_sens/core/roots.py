@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 from scipy.optimize import brentq
 
@@ -11,12 +12,10 @@ REACH = 250.0
 def falling_root(function: Callable[[float], float], guess: float, enough: float) -> float:
     """Return where a decreasing function comes within `enough` of 0, or NaN if it does not near `guess`."""
 
-    known: dict[float, float] = {}
-
+    @cache
     def snapped(x: float) -> float:
-        if x not in known:
-            known[x] = function(x)
-        return 0.0 if abs(known[x]) <= enough else known[x]
+        value = function(x)
+        return 0.0 if abs(value) <= enough else value
 
     near, step = guess, math.copysign(0.5, snapped(guess))
     while snapped(near) and snapped(near + step) * step > 0:

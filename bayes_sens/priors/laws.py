@@ -122,18 +122,19 @@ class NormalLaw(Law):
         return pm.TruncatedNormal("value", centre, sigma, **bounds, dims=context.dims)
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        scores, ends = rng.standard_normal((size, len(self.centre))), self._ends
+        scores, ends = rng.standard_normal((size, len(self.centre))), self.ends
         missed = np.flatnonzero((scores < ends[0]) | (scores > ends[1]))
         low, high = ndtr(ends).take(missed % len(self.centre), axis=1)
         scores.put(missed, ndtri(low + rng.uniform(1e-16, 1, len(missed)) * (high - low)))
         return np.minimum(np.maximum(self.centre + self.sigma * scores, self.lower), self.upper)
 
     def quantile(self, level: Any) -> np.ndarray:
-        low, high = map(ndtr, self._ends)
+        low, high = map(ndtr, self.ends)
         return self.centre + self.sigma * ndtri(low + level * (high - low))
 
     @property
-    def _ends(self) -> list[np.ndarray]:
+    def ends(self) -> list[np.ndarray]:
+        """The bounds, in standard deviations from the centre."""
         return [(bound - self.centre) / self.sigma for bound in (self.lower, self.upper)]
 
 

@@ -48,12 +48,10 @@ def models(rows: Rows) -> list[str]:
     taken = [int(np.searchsorted(design.ends, model.design.shape[1])) for model in used.values() if model.fit]
     wanted, design = design.added, replace(design, added=design.added[: max(taken, default=0)])
     if design.added:
-        fewer = ". A model with too few rows or events takes only the first of them" * (
-            min(taken) < max(taken)
-        )
-        sentences.append(
-            f"Added to the main effects, as the data demand: {'; '.join(design.in_words())}{fewer}."
-        )
+        added = f"Added to the main effects, as the data demand: {'; '.join(design.in_words())}."
+        if min(taken) < max(taken):
+            added += " A model with too few rows or events takes only the first of them."
+        sentences.append(added)
     elif wanted:
         sentences.append("The terms are main effects; there are too few rows or events for more.")
     elif design.covariates:

@@ -42,13 +42,19 @@ def dirichlet(alpha: np.ndarray, size: int, rng: np.random.Generator) -> np.ndar
     return mass / mass.sum(axis=0)
 
 
+def stratum_margins(problem: Problem) -> np.ndarray:
+    """Return c, the margin of each stratum alone."""
+    c = problem.excess + problem.slope - problem.slope @ problem.assumed
+    c[np.abs(c) <= problem.decision.tolerance] = 0
+    return c
+
+
 class DirichletProposal:
     usual_efficiency, log_weight_ceiling = 0.95, None
 
     def __init__(self, problem: Problem, law: Any) -> None:
         self._problem, self._law, alpha = problem, law, law.alpha
-        c = problem.excess + problem.slope - problem.slope @ problem.assumed
-        c[np.abs(c) <= problem.decision.tolerance] = 0
+        c = stratum_margins(problem)
         self._up, self._down, self._level = (np.flatnonzero(side) for side in (c > 0, c < 0, c == 0))
         self.log_p = 0.0
         if not len(self._up):

@@ -16,6 +16,7 @@ from scipy.special import ndtr, ndtri
 from bayes_sens.core.divergences import KL, TINY, BernoulliKL, HalfSquare
 from bayes_sens.core.problem import Problem
 from bayes_sens.priors.laws import BetaLaw, DirichletLaw, NormalLaw
+from bayes_sens.sampling.tilted.dirichlet import stratum_margins
 from bayes_sens.sampling.tilted.independent import SKEWED
 from bayes_sens.sampling.tilted.inversion import log_probability
 
@@ -105,8 +106,7 @@ def _quantiles() -> np.ndarray:
 
 def _shares(problem: Problem, law: DirichletLaw) -> _Question | None:
     """Uniform shares are exponentials over their total."""
-    c, ones = problem.excess + problem.slope - problem.slope @ problem.assumed, law.alpha
-    c[np.abs(c) <= problem.decision.tolerance] = 0
+    c, ones = stratum_margins(problem), law.alpha
     rare = c.sum() > math.sqrt(c @ c / COMMON)  # by Cantelli's inequality
     if rare or (reach := -c.min()) <= 0 or ((ones != 1) | (problem.blocks[0].weight != 1)).any():
         return None
@@ -127,7 +127,7 @@ def _risks(problem: Problem, law: BetaLaw) -> _Question | None:
 
 def _normals(problem: Problem, law: NormalLaw) -> _Question | None:
     """Each space truncates its own way, so what they share is the levels of the quantiles."""
-    bounds = ((np.array([law.lower, law.upper]) - law.centre) / law.sigma)[:, problem.free].clip(-40, 40)
+    bounds = np.array(law.ends)[:, problem.free].clip(-40, 40)
     low, high = ndtr(bounds)
     if (inside := high - low).min() < LEAST_INSIDE:
         return None

@@ -54,6 +54,8 @@ class GroupEvidence:
         Those of largest magnitude come first, unless ties favour a positive sign.
         """
         revealed, cost = self.revealed, cost * self.revealed.has_sign
+        if (self.per_group(cost) <= budget).all():
+            return revealed.has_sign
         order = np.lexsort((self._set_keys, -revealed.magnitude, revealed.odds > 1))
         limit = np.broadcast_to(budget, self.n_groups)[self.group] - 1e-9
         return revealed.has_sign & (self.running_total(cost, order) - cost < limit)

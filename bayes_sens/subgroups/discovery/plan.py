@@ -108,8 +108,9 @@ def _fewest_signs(evidence: GroupEvidence, request: Request) -> Tuning:
     cost = -np.log(largest_chance(np.maximum(odds, 1 / odds) if request.two_sided else odds, request.gamma))
     kappa = request.fdr * np.clip(evidence.n_groups / 10, 1, 7)
     wanted = min(kappa / (1 + kappa), request.chance)
-    total, dearest = evidence.per_group(cost * evidence.revealed.has_sign), np.zeros(evidence.n_groups)
-    np.maximum.at(dearest, evidence.group, cost * evidence.revealed.has_sign)
+    cost *= evidence.revealed.has_sign
+    total, dearest = evidence.per_group(cost), np.zeros(evidence.n_groups)
+    np.maximum.at(dearest, evidence.group, cost)
     budget = np.minimum(-np.log(wanted), total - dearest * request.two_sided)  # one sign gives the direction
     could_pass_alone = total > np.log(3 * evidence.n_groups * (1 + request.two_sided) / request.fdr)
     hidden = evidence.largest(cost, np.where(could_pass_alone, np.inf, budget))

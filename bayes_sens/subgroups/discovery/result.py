@@ -249,7 +249,7 @@ class Discovery(Displayed):
 
 def _obstacle(evidence: GroupEvidence, request: Request, found: Selection) -> str | None:
     """Say why, if nothing would be selected even with every sign in favour of an effect."""
-    best_cases = [evidence.best_case(side) for side in ((1, -1) if request.two_sided else (1,))]
+    best_cases = [evidence.best_case(side) for side in SIDES[evidence.alternative]]
     at_best = [select(case, request) for case in best_cases]
     if any(each.selected.any() for each in at_best):
         return None

@@ -75,7 +75,7 @@ def _run(evidence: GroupEvidence, request: Request) -> Selection:
     if plan.method == "p-screening":
         return _screen_p_values(evidence, request, plan)
     if plan.method == "weighted-m":
-        p_value, direction, weights = weighted_tests(evidence, request.gamma, request.two_sided, plan.cutoff)
+        p_value, direction, weights = weighted_tests(evidence, request.gamma, plan.cutoff)
         selected, weight = calibrate(p_value, weights, plan.cutoff, request.fdr), own_weights(weights)
         return Selection(plan, selected, p_value, direction, weight=weight / (weight.mean() or 1.0))
     if plan.method in ("bh-m", "storey-m"):

@@ -16,6 +16,7 @@ from bayes_sens.subgroups.bounds.sets import is_binary
 from bayes_sens.subgroups.discovery.evidence import GroupEvidence
 from bayes_sens.subgroups.discovery.order import regression_on
 from bayes_sens.subgroups.discovery.screen import is_positive
+from bayes_sens.subgroups.options import SIDES
 
 READ = 0.08  # times log Gamma: the share of a group's variance that is read and not tested
 ROOM = 1e-4  # the p-value that a group must be able to reach, to spare that share
@@ -29,9 +30,10 @@ LEAST_SHARE = 0.05  # of a two-sided test, for its less likely side
 
 
 def weighted_tests(
-    evidence: GroupEvidence, gamma: float, two_sided: bool, cutoff: float
+    evidence: GroupEvidence, gamma: float, cutoff: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each group's p-value, its direction, and its weights for `calibrate`: 0 if it cannot reach `cutoff`."""
+    sides, two_sided = SIDES[evidence.alternative], evidence.alternative == "two-sided"
     read = _quietest(evidence, READ * np.log(gamma) * (evidence.scores.least_p(gamma) < ROOM))
     tested = replace(
         evidence.scores, blocks=[q * ~r for q, r in zip(evidence.scores.blocks, read, strict=True)]
@@ -39,13 +41,12 @@ def weighted_tests(
     direction = np.where(two_sided & (tested.total < 0), -1, 1)
     p_value = worst_tails(tested.turned(direction), gamma)
 
-    sides, sizes = (1, -1) if two_sided else (1,), np.bincount(evidence.group)
+    sizes = np.bincount(evidence.group)
     ratios, information = _log_ratios(evidence, read, sides, gamma)
     if two_sided:  # the sides share the p-value by their odds, in place of a half each
         share = expit((ratios[0] - ratios[1]) * direction).clip(LEAST_SHARE, 1 - LEAST_SHARE)
         p_value = np.minimum(p_value / share, 1.0)
-    ratio = logsumexp(ratios, axis=0) - np.log(len(sides))
-    ratio = ratio[:, None]
+    ratio = logsumexp(ratios, axis=0)[:, None] - np.log(len(sides))
     if regression := regression_on(evidence.covariates, sizes):
         excess = ratio[:, 0] / information
         # The ridge understates a pattern that is well measured, and may invent one that is not.
