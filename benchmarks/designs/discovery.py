@@ -142,6 +142,27 @@ def raw(effect, gamma=1.0, outcome="normal", rows=1500, width=2, **options):
     return run
 
 
+def raw_groups(effect, outcome="normal", rows=3000, sites=30):
+    """An unmatched table of many sites, matched within them. The third with the lowest x1 has the effect."""
+
+    def run(rng):
+        site = rng.integers(sites, size=rows)
+        data = pd.DataFrame(
+            {"site": site, "x0": rng.normal(size=rows), "x1": site / 10 + rng.normal(size=rows)}
+        )
+        data["z"] = rng.random(rows) < expit(0.7 * data.x0 + 0.3 * data.x1 - 1.3)
+        y = data.x0 + 0.3 * data.x1 + rng.normal(size=rows) + effect * data.z * (site < sites // 3)
+        data = data.assign(y=OUTCOMES[outcome](y)).sort_values("y", ignore_index=True)
+        sets = match(data, treatment="z", covariates=["x0", "x1"], exact="site").data
+        chosen = np.isin(
+            range(sites), discover(sets, **COLUMNS, group="site", covariates=["x0", "x1"]).selected
+        )
+        fdr, power = scored(chosen, site, (site < sites // 3) * (effect != 0))
+        return {"fdr": fdr, "power": power}
+
+    return run
+
+
 def matched_elsewhere(rng, rows=3000):
     """No effect, a curved outcome, and pairs made from the highest propensity down, which leaves the treated higher."""
     data = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["x0", "x1"]).sort_values("x0", ascending=False)
@@ -177,6 +198,9 @@ DESIGNS: dict[str, Callable[[np.random.Generator], dict[str, float]]] = {
     "tree, worst bias of 2, ties": matched(10, 30, 2, 2, tree=True, outcome="tied"),
     "tree, worst bias of 3, binary": matched(10, 30, 2, 3, tree=True, outcome="binary", controls=1),
     "tree, worst bias of 2, 12 covariates": matched(10, 30, 2, 2, tree=True, noise=10),
+    "30 sites from a raw table, no effect": raw_groups(0),
+    "30 sites from a raw table, a third with an effect": raw_groups(0.7),
+    "30 sites from a raw table, a third with an effect, binary": raw_groups(1.2, "binary"),
     "given groups, no bias, half with an effect": matched(20, 40, 0.6, 1, active=0.5),
     "given groups, worst bias of 2, binary, no effect": matched(10, 30, 0, 2, outcome="binary"),
     "given groups, worst bias of 3, heavy tails": matched(20, 12, 2, 3, outcome="heavy", unequal=True),
